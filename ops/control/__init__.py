@@ -1,0 +1,1 @@
+"""Ops that hold subgraphs: branches, loops and calls."""

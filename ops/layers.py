@@ -1,0 +1,124 @@
+"""The layers of neural networks."""
+
+import numpy as np
+
+from samediff.errors import ArgumentError, ShapeError
+from samediff.graph.dtypes import FLOATS, INT32
+from samediff.graph.op import composite
+from samediff.graph.operands import as_variable
+from samediff.graph.signature import Independent, Name, Operand
+from samediff.graph.sizes import Shape, product
+from samediff.graph.types import as_integer, describe, may_be_equal
+from samediff.graph.variable import SDVariable
+from samediff.ops.activations import softmax
+from samediff.ops.casting import cast
+from samediff.ops.elementary import sqrt
+from samediff.ops.linalg import matmul
+from samediff.ops.logic import where
+from samediff.ops.primitives.contract import contract
+from samediff.ops.primitives.sources import iota
+from samediff.ops.primitives.views import regroup, swap_last_axes
+from samediff.ops.reductions import reduce_mean
+
+
+def _require_shape(what: str, x: SDVariable, shape: Shape) -> None:
+    facts = x.graph.facts
+    if not may_be_equal(facts, x.sizes, shape):
+        raise ShapeError(
+            f"expected {what} of shape {describe(facts, shape)}, got {describe(facts, x.sizes)}"
+        )
+
+
+def _affine(x: SDVariable, w: SDVariable, b: SDVariable | None, n_batch_axes: int) -> SDVariable:
+    FLOATS.require(w.dtype, "weights")
+    facts = x.graph.facts
+    if not 0 <= n_batch_axes <= x.rank:
+        raise ShapeError(f"expected x to have more axes, got shape {describe(facts, x.sizes)}")
+    batch, features = x.sizes[:n_batch_axes], product(x.sizes[n_batch_axes:])
+    if w.rank != 2 or facts.equal(w.sizes[1], features) is False:
+        hint = ""
+        if w.rank == 2 and facts.current(w.sizes[1]) == facts.current(x.sizes[-1]):
+            hint = "; to apply w to the last axis alone, use sd.nn.dense"
+        elif w.rank == 2 and facts.current(w.sizes[0]) == facts.current(features):
+            hint = "; w is (out, in), so transpose it"
+        raise ShapeError(
+            f"expected w of shape (out, {describe(facts, [features])[0]}) for x of shape "
+            f"{describe(facts, x.sizes)}, got {describe(facts, w.sizes)}{hint}"
+        )
+    result = contract(regroup(x, (product(batch), features)), swap_last_axes(cast(w, x.dtype)))
+    if b is not None:
+        _require_shape("b", b, w.sizes[:1])
+        result = result + b
+    return regroup(result, (*batch, w.sizes[0]))
+
+
+@composite(onnx_name="Gemm", dtypes=FLOATS)
+def linear(
+    x: Operand,
+    w: Independent,
+    b: Operand | None = None,
+    n_batch_axes: int = 1,
+    *,
+    name: Name = None,
+) -> SDVariable:
+    """``x @ w.T + b``.
+
+    Args:
+        x: The input. Its first `n_batch_axes` axes are the batch, and the others are flattened.
+        w: The weights, of shape (out, in) and of any float dtype.
+        b: The bias, of shape (out,) and of the dtype of `x`.
+
+    Returns:
+        A tensor with the batch axes and then one of size out, of the dtype of `x`.
+
+    >>> SameDiff().nn.linear([[1.0, 2.0]], [[3.0, 4.0]], [0.5]).eval().tolist()
+    [[11.5]]
+    """
+    if as_integer(n_batch_axes, "n_batch_axes") < 1:
+        raise ArgumentError(f"expected n_batch_axes of 1 or more, got {n_batch_axes}")
+    return _affine(x, w, b, n_batch_axes)
+
+
+@composite(dtypes=FLOATS)
+def dense(x: Operand, w: Independent, b: Operand | None = None, *, name: Name = None) -> SDVariable:
+    """`linear` on the last axis alone, whatever the rank of `x`."""
+    return _affine(x, w, b, x.rank - 1)
+
+
+@composite(onnx_name="LayerNormalization", dtypes=FLOATS)
+def layer_norm(
+    x: Operand,
+    gain: Operand,
+    bias: Operand | None = None,
+    *,
+    epsilon: float = 1e-5,
+    name: Name = None,
+) -> SDVariable:
+    """Bring the last axis to mean 0 and variance 1, then scale and shift it."""
+    centred = x - reduce_mean(x, -1, keepdims=True)
+    _require_shape("gain", gain, x.sizes[-1:])
+    result = centred * (1 / sqrt(reduce_mean(centred * centred, -1, keepdims=True) + epsilon)) * gain
+    if bias is None:
+        return result
+    _require_shape("bias", bias, x.sizes[-1:])
+    return result + bias
+
+
+@composite(dtypes=FLOATS)
+def dot_product_attention(
+    q: Operand, k: Operand, v: Operand, causal: bool = False, *, name: Name = None
+) -> SDVariable:
+    """``softmax(q @ kᵀ / sqrt(depth)) @ v``, on tensors of shape (batch, heads, time, depth).
+
+    With `causal`, query i sees the keys up to and including key i.
+    """
+    if min(q.rank, k.rank, v.rank) < 2:
+        raise ShapeError("expected q, k and v of shape (batch, heads, time, depth)")
+    _require_shape("k", k, (*k.sizes[:-1], q.sizes[-1]))
+    _require_shape("v", v, (*v.sizes[:-2], k.sizes[-2], v.sizes[-1]))
+    depth = cast(as_variable(q.graph.current, q.sizes[-1]), q.dtype)
+    scores = matmul(q, swap_last_axes(k)) * (1 / sqrt(depth))
+    if causal:
+        queries, keys = (iota.on(q.graph)(length, INT32) for length in scores.sizes[-2:])
+        scores = where(keys <= regroup(queries, (*queries.sizes, 1)), scores, -np.inf)
+    return matmul(softmax(scores), v)

@@ -1,0 +1,60 @@
+"""The primitive behind all reductions."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from samediff.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, Array, DType
+from samediff.graph.op import Gradients, primitive
+from samediff.graph.signature import Operand
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
+from samediff.ops.casting import cast
+from samediff.ops.logic import where
+from samediff.ops.primitives.views import expand
+
+Reduction: TypeAlias = Literal["sum", "max", "min"]
+
+
+def neutral_element(kind: Reduction, dtype: DType) -> float:
+    """The result of reducing nothing."""
+    if kind == "sum":
+        return 0
+    if dtype in FLOATS:
+        return -np.inf if kind == "max" else np.inf
+    if dtype == BOOL:
+        return kind == "min"
+    return int(np.iinfo(dtype).min if kind == "max" else np.iinfo(dtype).max)
+
+
+def accumulator_dtype(kind: Reduction, dtype: DType) -> DType:
+    """Sums of float32 are taken in float64, so that their length costs no accuracy."""
+    return FLOAT64 if kind == "sum" and dtype == FLOAT32 else dtype
+
+
+@primitive()
+def reduce(x: Operand, kind: Reduction, axes: Sequence[int]) -> TensorType:
+    """Reduce along the axes, each of which keeps a size of 1."""
+    return TensorType(x.dtype, tuple(1 if i in axes else size for i, size in enumerate(x.sizes)))
+
+
+@reduce.computes
+def _reduce(xp: Any, x: Array, *, kind: Reduction, axes: tuple[int, ...]) -> Any:
+    if kind == "sum":
+        return x.sum(axes, accumulator_dtype(kind, x.dtype), keepdims=True).astype(x.dtype)
+    if x.size == 0:
+        shape = [1 if i in axes else size for i, size in enumerate(x.shape)]
+        return xp.full(shape, neutral_element(kind, x.dtype), x.dtype)
+    return getattr(x, kind)(axes, keepdims=True)
+
+
+@reduce.do_diff
+def _reduce_diff(
+    x: SDVariable, kind: Reduction, axes: Sequence[int], *, out: SDVariable, grad: SDVariable
+) -> Gradients:
+    if kind == "sum":
+        return (expand(grad, x.sizes),)
+    is_extreme = (x == out) | (x != x)  # noqa: PLR0124 - a NaN is what made the result NaN
+    ties = reduce(cast(is_extreme, x.dtype), "sum", axes)
+    return (where(is_extreme, grad / ties, 0),)

@@ -1,0 +1,60 @@
+"""Declare, differentiate and train tensor graphs, on generated native code."""
+
+from samediff import ops, updaters
+from samediff.autodiff.gradients import input_gradients as _input_gradients
+from samediff.backends import eager as _eager
+from samediff.errors import (
+    ArgumentError,
+    BackendError,
+    DTypeError,
+    FeedError,
+    GradientCheckError,
+    GraphError,
+    ModelFormatError,
+    NoOpNameFoundError,
+    NotFiniteError,
+    OutOfRangeError,
+    SameDiffError,
+    ShapeError,
+    UnsupportedOpError,
+    UsageError,
+    VariableNotFoundError,
+)
+from samediff.front import SameDiff
+from samediff.gradient_check import check_gradients
+from samediff.graph.op import Op
+from samediff.graph.runtime import Derivations as _Derivations
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.training.config import TrainingConfig
+from samediff.training.fitting import History
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ArgumentError",
+    "BackendError",
+    "DTypeError",
+    "FeedError",
+    "GradientCheckError",
+    "GraphError",
+    "History",
+    "ModelFormatError",
+    "NoOpNameFoundError",
+    "NotFiniteError",
+    "Op",
+    "OutOfRangeError",
+    "SDVariable",
+    "SameDiff",
+    "SameDiffError",
+    "ShapeError",
+    "TrainingConfig",
+    "UnsupportedOpError",
+    "UsageError",
+    "VariableNotFoundError",
+    "VariableType",
+    "check_gradients",
+    "ops",
+    "updaters",
+]
+
+Op.derivations = _Derivations(run=_eager.run, input_gradients=_input_gradients)

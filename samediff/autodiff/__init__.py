@@ -1,0 +1,1 @@
+"""Gradients, built as subgraphs from the ops' `do_diff` rules."""

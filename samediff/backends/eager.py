@@ -1,0 +1,56 @@
+"""Running one op at once on arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.backends.backend import Backend, Context
+from samediff.backends.interpreter import Function
+from samediff.compiler.specialization import Computation
+from samediff.errors import ArgumentError, DTypeError, ShapeError
+from samediff.graph import arrays
+from samediff.graph.dtypes import FLOAT32, Array
+from samediff.graph.graph import Graph
+from samediff.graph.inference import as_tuple
+from samediff.graph.op import AnyOp
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
+
+_CONTEXT = Context(Backend("numpy", np), FLOAT32, training=False)
+
+
+def run(op: AnyOp, args: Sequence[Any], kwargs: Mapping[str, Any], out: Array | None) -> Any:
+    graph = Graph(_CONTEXT.default_float)
+    given: dict[SDVariable, Array] = {}
+
+    def stand_in(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [*map(stand_in, value)]
+        if not isinstance(value, np.ndarray):
+            return value
+        array = arrays.as_array(value)
+        variable = graph.parameter(TensorType(array.dtype, array.shape))
+        variable.label = "array"
+        given[variable] = array
+        return variable
+
+    results = op.on(graph)(*map(stand_in, args), **{k: stand_in(v) for k, v in kwargs.items()})
+    values = Function(Computation(list(given), as_tuple(results)), _CONTEXT)(tuple(given.values()))
+    if out is None:
+        return list(values) if op.signature.returns_list else values[0]
+    _require_room(op, out, values)
+    out[...] = values[0]
+    return out
+
+
+def _require_room(op: AnyOp, out: Array, values: Sequence[Array]) -> None:
+    context = f"{op.op_name}.run"
+    if len(values) != 1 or not isinstance(out, np.ndarray) or not out.flags.writeable:
+        raise ArgumentError("expected out to be a writable array for the one result").within(context)
+    if out.shape != values[0].shape:
+        raise ShapeError(f"expected out of shape {values[0].shape}, got {out.shape}").within(context)
+    if out.dtype != values[0].dtype:
+        raise DTypeError(f"expected out of {values[0].dtype}, got {out.dtype}").within(context)

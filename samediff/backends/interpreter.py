@@ -1,0 +1,210 @@
+"""Runs a computation: finds or makes the plan for the inputs, and goes through its steps."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from samediff.backends.backend import Context, Run, Step
+from samediff.backends.caching import remember
+from samediff.compiler.partition import partition
+from samediff.compiler.scopes import PlannedBody
+from samediff.compiler.specialization import Computation, Specialization, specialize
+from samediff.errors import SameDiffError
+from samediff.graph import sizes
+from samediff.graph.dtypes import Array
+from samediff.graph.node import Node
+from samediff.graph.sizes import SizeValues
+from samediff.graph.subgraph import Subgraph
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import ancestors, nodes_for
+
+_MOST_PLANS = 32
+_MOST_BINDINGS = 128
+
+
+class Function:
+    """A computation that runs on inputs of any shapes."""
+
+    def __init__(self, computation: Computation, context: Context) -> None:
+        self._computation = computation
+        self._context = context
+        self._plans: dict[_Plan, None] = {}
+        self._bindings: dict[Hashable, tuple[Run, Function | None]] = {}
+        self._planning = threading.Lock()
+
+    def __call__(self, arrays: tuple[Array, ...]) -> Sequence[Array]:
+        function: Function | None = self
+        while function is not None:
+            run, function = function.bound_to(arrays)
+            arrays = tuple(run(arrays))
+        return arrays
+
+    def bound_to(self, arrays: tuple[Array, ...]) -> tuple[Run, Function | None]:
+        """What to run for inputs like these, and what to call on its results, if anything."""
+        numbers = self._computation.numbers(arrays)
+        if binding := self._bindings.get(numbers):
+            return binding
+        with self._planning:
+            for plan in self._plans:
+                if (values := plan.specialization.match(numbers)) is not None:
+                    break
+            else:
+                plan = _Plan(self._computation, arrays, self._context)
+                values = plan.specialization.match(numbers)
+                assert values is not None
+                remember(self._plans, plan, None, _MOST_PLANS)
+            binding = plan.schedule.bind(values), plan.rest
+            remember(self._bindings, numbers, binding, _MOST_BINDINGS)
+            return binding
+
+
+class _Plan:
+    def __init__(self, computation: Computation, arrays: Sequence[Array], context: Context) -> None:
+        found = specialize(computation, arrays, context.default_float, training=context.training)
+        self.specialization: Specialization = found
+        self.rest = Function(found.rest, context) if found.rest else None
+        # What the rest overwrites must reach it as the very arrays that came in.
+        self.schedule = Schedule(found.lowered, context, found.from_sizes, lends=bool(found.rest))
+
+
+class Schedule:
+    """The steps that compute primitives from their inputs.
+
+    No output shares memory with another or with an input, unless it is an input and `lends` holds.
+    """
+
+    def __init__(
+        self,
+        computation: Computation,
+        context: Context,
+        from_sizes: frozenset[SDVariable] = frozenset(),
+        *,
+        lends: bool = False,
+    ) -> None:
+        self._xp = context.backend.xp
+        self._inputs, self._outputs = computation.inputs, computation.outputs
+        given = set(computation.inputs)
+        used = ancestors(computation.results, lambda v: v in given or v in from_sizes)
+        self._fixed = [v for v in used if v not in given and (v in from_sizes or v.stored is not None)]
+        self._prelude = [(n, _PrimitiveStep(n, context)) for n in nodes_for(self._fixed)]
+
+        inputs = [*computation.inputs, *(v for v in self._fixed if v.stored is None)]
+        outputs = [v for v in computation.outputs if not (lends and v in given)]
+        work = Computation(inputs, outputs, computation.updates)
+        self._steps: list[tuple[Node | Computation, Step]] = [
+            (p, _PrimitiveStep(p, context) if isinstance(p, Node) else context.backend.compile(p))
+            for p in partition(work, context.backend.can_compile)
+        ]
+        is_compiled = any(isinstance(part, Computation) for part, _ in self._steps)
+        self._updates = {} if is_compiled else computation.updates
+        self._copied = {i for i in self._shared_outputs() if not (lends and self._outputs[i] in given)}
+
+    def _shared_outputs(self) -> set[int]:
+        new = {v for p, _ in self._steps if not (isinstance(p, Node) and p.op.is_view) for v in p.outputs}
+        first = {variable: i for i, variable in reversed(list(enumerate(self._outputs)))}
+        return {i for i, v in enumerate(self._outputs) if v not in new or first[v] != i}
+
+    def bind(self, values: SizeValues) -> Run:
+        fixed = self._fixed_values(values)
+        runs = [step.bind(values) for _, step in self._steps]
+        if len(runs) == 1 and not self._copied and isinstance(only := self._steps[0][0], Computation):
+            if [*map(id, only.outputs)] == [*map(id, self._outputs)]:
+                return _direct(runs[0], only.inputs, self._inputs, fixed)
+        return functools.partial(self._run, runs, fixed)
+
+    def _fixed_values(self, values: SizeValues) -> dict[SDVariable, Array]:
+        leaves = (v for v in ancestors(self._fixed) if v.stored is not None)
+        fixed = {variable: self._xp.asarray(variable.stored) for variable in leaves}
+        with np.errstate(all="ignore"):
+            for node, step in self._prelude:
+                (result,) = step.bind(values)(tuple(fixed[v] for v in node.inputs))
+                fixed[node.output] = self._xp.asarray(result, order="C")
+        return fixed
+
+    @functools.cached_property
+    def _expiring(self) -> list[list[SDVariable]]:
+        """For each step, the values that nothing needs after it."""
+        last_use = {v: i for i, (part, _) in enumerate(self._steps) for v in (*part.outputs, *part.inputs)}
+        for variable in (*self._outputs, *self._updates, *self._updates.values()):
+            last_use.pop(variable, None)
+        expiring: list[list[SDVariable]] = [[] for _ in self._steps]
+        for variable, position in last_use.items():
+            expiring[position].append(variable)
+        return expiring
+
+    def _run(
+        self, runs: Sequence[Run], fixed: dict[SDVariable, Array], arrays: tuple[Array, ...]
+    ) -> list[Array]:
+        xp = self._xp
+        live = fixed | dict(zip(self._inputs, arrays, strict=True))
+        with np.errstate(all="ignore"):
+            for (part, _), run, expiring in zip(self._steps, runs, self._expiring, strict=True):
+                inputs = [live[variable] for variable in part.inputs]
+                if isinstance(part, Computation):
+                    inputs = [xp.asarray(array, order="C") for array in inputs]
+                live.update(zip(part.outputs, run(tuple(inputs)), strict=True))
+                for variable in expiring:
+                    del live[variable]
+        outputs = [
+            xp.array(live[variable], order="C", copy=True if i in self._copied else None)
+            for i, variable in enumerate(self._outputs)
+        ]
+        # All new values are taken before any is written, as one may be a view of an old one.
+        new_values = [(live[old], live[new].copy()) for old, new in self._updates.items()]
+        for stored, new_value in new_values:
+            stored[...] = new_value
+        return outputs
+
+
+def _direct(
+    run: Run, wanted: Sequence[SDVariable], inputs: Sequence[SDVariable], fixed: dict[SDVariable, Array]
+) -> Run:
+    """The usual case of one region, which needs only its inputs put in order."""
+    extra = tuple(fixed.values())
+    position = {variable: i for i, variable in enumerate([*inputs, *fixed])}
+    order = [position[variable] for variable in wanted]
+    if len(order) < 2:
+        return lambda arrays: run(tuple((arrays + extra)[i] for i in order))
+    pick: Callable[[tuple[Array, ...]], tuple[Array, ...]] = operator.itemgetter(*order)
+    return lambda arrays: run(pick(arrays + extra))
+
+
+class _PrimitiveStep:
+    """One node, run by its array implementation."""
+
+    def __init__(self, node: Node, context: Context) -> None:
+        self._node = node
+        self._xp = context.backend.xp
+        self._bodies: dict[str, Schedule | Function] = {}
+        for name, body in node.attributes.items():
+            if isinstance(body, Subgraph):
+                kind = Schedule if isinstance(body, PlannedBody) else Function
+                self._bodies[name] = kind(Computation(body.parameters, body.results), context)
+
+    def bind(self, values: SizeValues) -> Run:
+        node, xp = self._node, self._xp
+        attributes = {name: sizes.evaluate_nested(a, values) for name, a in node.attributes.items()}
+        for name, body in self._bodies.items():
+            attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
+        if self._bodies:
+            or_zero = defaultdict(int, values)
+            attributes["types"] = [v.type.map_sizes(lambda n: sizes.evaluate(n, or_zero)) for v in node.outputs]
+        is_list = node.op.signature.returns_list
+
+        def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
+            try:
+                result = node.op.compute(xp, *arrays, **attributes)
+            except SameDiffError as error:
+                raise error.at(node.declared) from None
+            except Exception as error:
+                error.add_note(f"  in {node.declared}")
+                raise
+            return [*map(xp.asarray, result)] if is_list else (xp.asarray(result),)
+
+        return run

@@ -1,0 +1,80 @@
+"""A computation on a user's graph, from feeds as users give them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.backends.backend import Backend, Context, Run
+from samediff.backends.caching import remember
+from samediff.backends.interpreter import Function
+from samediff.compiler.specialization import Computation
+from samediff.errors import FeedError, SameDiffError
+from samediff.graph import arrays
+from samediff.graph.dtypes import Array
+from samediff.graph.named import NamedGraph
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.graph.walk import ancestors
+
+_MOST_BINDINGS = 128
+
+
+class Program:
+    """Takes one value for each of `fed`, and reads all else from the graph's variables.
+
+    It is valid for the revision of the graph at which it was made.
+    """
+
+    def __init__(
+        self,
+        graph: NamedGraph,
+        backend: Backend,
+        fed: Sequence[SDVariable],
+        outputs: Sequence[SDVariable],
+        updates: Mapping[SDVariable, SDVariable] | None = None,
+        *,
+        training: bool,
+    ) -> None:
+        updates = updates or {}
+        is_fed = set(fed)
+        if len(is_fed) < len(fed):
+            twice = next(v for i, v in enumerate(fed) if v in set(fed[:i]))
+            raise FeedError(f"{twice.name!r} is fed twice")
+        used = dict.fromkeys([*ancestors([*outputs, *updates.values()], is_fed.__contains__), *updates])
+        unfed = [v for v in used if v not in is_fed]
+        if missing := [v for v in unfed if v.variable_type is VariableType.PLACEHOLDER]:
+            shown = ", ".join(f"{v.name!r} (declared at {v.origin})" for v in missing)
+            raise FeedError(f"expected a feed for the placeholder{'s' * (len(missing) > 1)} {shown}")
+        state = {v: v.stored for v in unfed if v.stored is not None and not graph.is_fixed(v)}
+
+        self.revision = graph.revision
+        self._feeds = [(i, v, v.dtype) for i, v in enumerate(fed) if v in used]
+        self._state = tuple(state.values())
+        computation = Computation([*(v for _, v, _ in self._feeds), *state], outputs, updates)
+        self._function = Function(computation, Context(backend, graph.default_float, training))
+        self._by_shapes: dict[tuple[tuple[int, ...], ...], Run] = {}
+
+    def __call__(self, values: Sequence[Any]) -> Sequence[Array]:
+        feeds, shapes = [], []
+        for position, variable, dtype in self._feeds:
+            value = values[position]
+            if type(value) is not np.ndarray or value.dtype is not dtype or not value.flags.c_contiguous:
+                value = converted(variable, value)
+            feeds.append(value)
+            shapes.append(value.shape)
+        inputs, key = (*feeds, *self._state), tuple(shapes)
+        run = self._by_shapes.get(key)
+        if run is None:
+            run, rest = self._function.bound_to(inputs)
+            run = run if rest is None else self._function
+            remember(self._by_shapes, key, run, _MOST_BINDINGS)
+        return run(inputs)
+
+
+def converted(variable: SDVariable, value: Any) -> Array:
+    try:
+        return arrays.convert(value, variable.dtype)
+    except SameDiffError as error:
+        raise error.within(f"the feed for {variable.name!r} (declared at {variable.origin})") from None

@@ -1,0 +1,97 @@
+"""Runs one graph: its programs, and access to its variables' values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from samediff.backends.backend import Backend
+from samediff.backends.caching import remember
+from samediff.backends.locking import ReadWriteLock
+from samediff.backends.program import Program
+from samediff.errors import UsageError
+from samediff.graph.dtypes import Array
+from samediff.graph.named import NamedGraph
+from samediff.graph.variable import Feeds, SDVariable
+
+_MOST_PROGRAMS = 64
+
+
+def split_feeds(feeds: Feeds | None) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The variables or names that are fed, and their values."""
+    if feeds is None:
+        return (), ()
+    try:
+        return tuple(feeds.keys()), tuple(feeds.values())
+    except AttributeError:
+        raise UsageError(f"expected feeds as a dict by name, got a {type(feeds).__name__}") from None
+
+
+class Runner:
+    """The graph's `Runtime`."""
+
+    def __init__(self, graph: NamedGraph, backend: Backend) -> None:
+        self.graph = graph
+        self.backend = backend
+        self.lock = ReadWriteLock()
+        self._programs: dict[Hashable, Program] = {}
+        self._revision = graph.revision
+
+    def cached(self, key: Hashable, build: Callable[..., Program], *arguments: Any) -> Program:
+        """What `build` gave for the key, since the graph last changed."""
+        if self._revision != self.graph.revision:
+            self._programs, self._revision = {}, self.graph.revision
+        found = self._programs.get(key)
+        if found is None:
+            found = build(*arguments)
+            remember(self._programs, key, found, _MOST_PROGRAMS)
+        return found
+
+    def program(
+        self,
+        fed: Sequence[Any],
+        outputs: Sequence[SDVariable],
+        updates: Mapping[SDVariable, SDVariable] | None = None,
+        *,
+        training: bool,
+    ) -> Program:
+        variables = self.graph.resolve_all(fed)
+        return Program(self.graph, self.backend, variables, outputs, updates, training=training)
+
+    def run(
+        self, feeds: Feeds | None, outputs: Sequence[SDVariable], *, training: bool
+    ) -> Sequence[Array]:
+        fed, values = split_feeds(feeds)
+        program = self.cached(
+            (fed, training, *outputs), lambda: self.program(fed, outputs, training=training)
+        )
+        return self.lock.reading(program, values)
+
+    def function(
+        self, fed: Sequence[SDVariable], outputs: Sequence[SDVariable], *, training: bool
+    ) -> Callable[..., tuple[Array, ...]]:
+        graph, reading = self.graph, self.lock.reading
+        program = self.program(fed, outputs, training=training)
+
+        def compiled(*values: Any) -> tuple[Array, ...]:
+            nonlocal program
+            if len(values) != len(fed):
+                names = [variable.name for variable in fed]
+                raise UsageError(f"expected {len(fed)} arrays, for {names}, got {len(values)}")
+            if program.revision != graph.revision:
+                program = self.program(fed, outputs, training=training)
+            return tuple(reading(program, values))
+
+        return compiled
+
+    def evaluate(self, variable: SDVariable, feeds: Feeds | None, *, training: bool) -> Array:
+        return self.run(feeds, [variable], training=training)[0]
+
+    def store(self, array: Array) -> Array:
+        return self.backend.store(array)
+
+    def read(self, stored: Array) -> Array:
+        return self.lock.reading(self.backend.fetch, stored)
+
+    def write(self, stored: Array, array: Array) -> None:
+        self.lock.writing(lambda new: stored.__setitem__(..., new), self.backend.xp.asarray(array))

@@ -1,0 +1,1 @@
+"""From a declared graph to primitives: specialising, simplifying, fusing and sharing memory."""

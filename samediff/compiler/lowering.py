@@ -1,0 +1,204 @@
+"""A graph that turns whatever is declared in it into simplified primitives."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.compiler import control, rewrites
+from samediff.compiler.scopes import NotStatic, Scope
+from samediff.errors import UnsupportedOpError
+from samediff.graph import inference, sizes
+from samediff.graph.dtypes import HALVES, Array, DType, widened
+from samediff.graph.graph import Graph, ValueNeeded
+from samediff.graph.node import Node
+from samediff.graph.op import AnyOp
+from samediff.graph.operands import cast_to
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.sources import iota, structural_zero
+from samediff.ops.primitives.views import expand
+
+_MOST_FOLDED_ELEMENTS = 1024
+
+
+class LoweredGraph(Graph):
+    """Expands composites, folds constants, applies rewrites and merges equal nodes.
+
+    What follows a size that depends on the data cannot be lowered yet. Such nodes are kept as
+    they are, in `deferred`, for a later plan.
+
+    Attributes:
+        needed_values: Variables whose elements a deferred composite waits for.
+        from_sizes: Small variables that follow from constants and sizes alone.
+    """
+
+    def __init__(self, default_float: DType, *, training: bool) -> None:
+        super().__init__(default_float, training=training)
+        self.is_planning = True
+        self.deferred: set[Node] = set()
+        self.waiting: set[SDVariable] = set()
+        self.needed_values: set[SDVariable] = set()
+        self.from_sizes: set[SDVariable] = set()
+        self.scope = self.top = Scope()
+        self.scope_of: dict[SDVariable, Scope] = {}
+        self._expanding: list[set[SDVariable]] = []
+        self._solved_count = 0
+
+    def adopt(self, variable: SDVariable) -> SDVariable:
+        variable.type = variable.type.map_sizes(self.facts.resolve)
+        self.scope_of[variable] = self.scope
+        return variable
+
+    @contextlib.contextmanager
+    def inside(self, scope: Scope) -> Iterator[None]:
+        outer, self.scope = self.scope, scope
+        try:
+            yield
+        finally:
+            self.scope = outer
+
+    def literal(self, array: Array) -> SDVariable:
+        is_small = array.size <= _MOST_FOLDED_ELEMENTS
+        key = (array.dtype, array.shape, array.tobytes() if is_small else id(array))
+        if key not in self.top.computed:
+            with self.inside(self.top):
+                self.top.computed[key] = super().literal(array)
+        literal: SDVariable = self.top.computed[key]
+        return literal
+
+    def respell_sizes(self) -> None:
+        """Rewrite all types by the equalities found so far, so that equal sizes look equal."""
+        if self._solved_count != len(self.facts.solved):
+            self._solved_count = len(self.facts.solved)
+            for variable in self.scope_of:
+                variable.type = variable.type.map_sizes(self.facts.resolve)
+
+    def is_settled(self, type: TensorType) -> bool:
+        """Whether the shape follows from the shapes of the feeds."""
+        return type.shape is not None and all(map(self.facts.is_bound, type.shape))
+
+    def apply(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        self.respell_sizes()
+        if not self.waiting.isdisjoint(inputs):
+            return self._defer(op, inputs, attributes)
+        if self.facts.solved:
+            attributes = {k: sizes.map_nested(v, self.facts.resolve) for k, v in attributes.items()}
+        key = (op, *map(id, inputs), *attributes.items())
+        results: tuple[SDVariable, ...] | None = self.scope.find(key)
+        if results is None:
+            results = self.scope.computed[key] = self._lower(key, op, inputs, attributes)
+        return results
+
+    def _lower(
+        self, key: Hashable, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        if not op.only_moves_data and any(variable.dtype in HALVES for variable in inputs):
+            types = self._declared_types(op, inputs, attributes)
+            wide = self.apply(op, [cast_to(v, widened(v.dtype)) for v in inputs], attributes)
+            return tuple(cast_to(v, type.dtype) for v, type in zip(wide, types, strict=True))
+        if not op.is_primitive:
+            return self._expand(op, inputs, attributes)
+        if (planned := control.lower(self, op, inputs, attributes)) is not None:
+            return planned
+        types = inference.infer(self, op, inputs, attributes)
+        self.respell_sizes()
+        if len(types) == 1 and op.is_simple:
+            type = types[0].map_sizes(self.facts.resolve)
+            simpler = self._fold(op, inputs, attributes, type)
+            if simpler is None:
+                simpler = rewrites.simplify(op, inputs, attributes, type)
+            if simpler is not None:
+                return (simpler,)
+        return self._add_primitive(key, op, inputs, attributes, types)
+
+    def _expand(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        self._expanding.append(set(inputs))
+        try:
+            return op.expand(inputs, attributes)
+        except ValueNeeded as needed:
+            *outer, own = self._expanding
+            if needed.variable not in own or any(needed.variable in operands for operands in outer):
+                raise
+            self.needed_values.add(needed.variable)
+            return self._defer(op, inputs, attributes)
+        finally:
+            self._expanding.pop()
+
+    def _declared_types(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[TensorType, ...]:
+        with self.child() as trial:
+            trial.is_planning = False
+            return inference.infer(trial, op, inputs, attributes)
+
+    def _defer(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        if any(sizes.nested_expressions(tuple(attributes.values()))):
+            raise UnsupportedOpError(
+                "a composite cannot compute with a size that depends on the data inside it; "
+                "declare the op that gives that size on its own"
+            )
+        results = self.add_node(op, inputs, attributes, self._declared_types(op, inputs, attributes))
+        self._wait_for(results)
+        self.deferred.update(result.node for result in results if result.node)
+        return results
+
+    def _wait_for(self, variables: Sequence[SDVariable]) -> None:
+        if variables and self.scope is not self.top:
+            raise NotStatic
+        self.waiting.update(variables)
+
+    def _fold(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any], type: TensorType
+    ) -> SDVariable | None:
+        values = [variable.stored for variable in inputs]
+        if op in (expand, structural_zero) or not _is_small(type) or any(v is None for v in values):
+            return None
+        if any(sizes.nested_expressions(tuple(attributes.values()))):
+            return None
+        with np.errstate(all="ignore"):
+            return self.literal(np.array(op.compute(np, *values, **attributes), order="C"))
+
+    def _add_primitive(
+        self,
+        key: Hashable,
+        op: AnyOp,
+        inputs: Sequence[SDVariable],
+        attributes: Mapping[str, Any],
+        types: Sequence[TensorType],
+    ) -> tuple[SDVariable, ...]:
+        is_harmless = op.is_simple and not op.may_fail
+        is_from_sizes = (
+            is_harmless
+            and op is not expand
+            and (op is iota or all(map(_is_small, types)))
+            and all(v in self.from_sizes or v.stored is not None for v in inputs)
+        )
+        scope = self.top if is_from_sizes else self._home(inputs) if is_harmless else self.scope
+        with self.inside(scope):
+            results = scope.computed[key] = self.add_node(op, inputs, attributes, types)
+        if is_from_sizes:
+            self.from_sizes.update(results)
+        self._wait_for([result for result in results if not self.is_settled(result.type)])
+        return results
+
+    def _home(self, inputs: Sequence[SDVariable]) -> Scope:
+        """Work leaves the loops whose passes it does not depend on, but never leaves a branch."""
+        scopes = {self.scope_of[variable] for variable in inputs}
+        return next(s for s in self.scope.outwards() if s in scopes or s.is_branch or s is self.top)
+
+
+def _is_small(type: TensorType) -> bool:
+    if type.shape is None or not all(isinstance(size, int) for size in type.shape):
+        return False
+    return math.prod(map(sizes.typical, type.shape)) <= _MOST_FOLDED_ELEMENTS

@@ -1,0 +1,96 @@
+"""Dividing a plan into compiled regions and the steps that run between them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from samediff.compiler.specialization import Computation
+from samediff.graph.node import Node
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import ancestors, nodes_for
+
+
+def partition(
+    computation: Computation, can_compile: Callable[[Node], bool]
+) -> list[Node | Computation]:
+    """Steps in an order that can run: single nodes, and as few regions as possible.
+
+    If there is a region, the last step is one, and it makes the updates.
+    """
+    is_input = set(computation.inputs).__contains__
+    nodes = nodes_for(computation.results, is_input)
+    compiled = {node for node in nodes if not node.op.is_view and can_compile(node)}
+    if not compiled:
+        return list(nodes)
+
+    # A view costs nothing, so every step that needs it works it out again from its base.
+    base: dict[SDVariable, SDVariable] = {}
+    for node in nodes:
+        if node.op.is_view:
+            base[node.output] = base.get(node.inputs[0], node.inputs[0])
+    working = [node for node in nodes if not node.op.is_view]
+
+    def producers(node: Node) -> list[Node]:
+        bases = (base.get(variable, variable) for variable in node.inputs)
+        return [variable.node for variable in bases if variable.node and not is_input(variable)]
+
+    phase = _phases(working, compiled, producers)
+    members: dict[int, list[Node]] = defaultdict(list)
+    for node in working:
+        members[phase[node]].append(node)
+
+    last = max(members) + max(members) % 2
+    wanted = dict.fromkeys(v for v in computation.outputs if v.node in compiled and phase[v.node] < last)
+    # Views and old values are taken by the last region, before it overwrites what they show.
+    rest = [
+        v
+        for v in dict.fromkeys(computation.outputs)
+        if v in base or v in computation.updates or (v.node and phase.get(v.node) == last)
+    ]
+    steps: list[Node | Computation] = []
+    for number in reversed(range(last + 1)):
+        inside = set(members[number])
+        if number % 2:
+            uses = [output for node in members[number] for output in node.outputs]
+            stop = _outside(inside, is_input)
+            steps += reversed(nodes_for(uses, stop))
+            wanted |= dict.fromkeys(filter(stop, ancestors(uses, stop)))
+        elif inside or number == last:
+            outputs = rest if number == last else [v for v in wanted if v.node in inside]
+            updates = computation.updates if number == last else {}
+            stop = _outside(inside, is_input)
+            used = filter(stop, ancestors([*outputs, *updates.values()], stop))
+            inputs = dict.fromkeys([*(v for v in used if not is_number(v)), *updates])
+            steps.append(Computation(list(inputs), outputs, updates))
+            wanted |= inputs
+    return steps[::-1]
+
+
+def is_number(variable: SDVariable) -> bool:
+    """Whether it is a constant that generated code can hold as an immediate value."""
+    return variable.stored is not None and variable.stored.size == 1
+
+
+def _outside(
+    inside: set[Node], is_input: Callable[[SDVariable], bool]
+) -> Callable[[SDVariable], bool]:
+    return lambda v: is_input(v) or not (v.node and (v.node in inside or v.node.op.is_view))
+
+
+def _phases(
+    nodes: Sequence[Node], compiled: set[Node], producers: Callable[[Node], list[Node]]
+) -> dict[Node, int]:
+    """Even numbers for compiled nodes, and odd ones for the others."""
+    phase: dict[Node, int] = {}
+    for node in nodes:
+        earliest = max((phase[producer] for producer in producers(node)), default=0)
+        phase[node] = earliest + (earliest % 2 != (node not in compiled))
+    last = max(phase.values()) + max(phase.values()) % 2
+    needed_early: set[Node] = set()
+    for node in reversed(nodes):
+        if node not in compiled or node in needed_early:
+            needed_early.update(producers(node))
+        else:
+            phase[node] = last
+    return phase

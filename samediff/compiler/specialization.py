@@ -1,0 +1,152 @@
+"""Lowering a computation for one kind of inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import attrs
+import numpy as np
+
+from samediff.compiler.lowering import LoweredGraph
+from samediff.errors import ShapeError
+from samediff.graph import sizes
+from samediff.graph.dtypes import Array, DType
+from samediff.graph.facts import Facts, Guard
+from samediff.graph.sizes import Size, Symbol
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import ancestors, replay
+
+
+@attrs.frozen(eq=False)
+class Computation:
+    """What to compute from which variables.
+
+    Attributes:
+        updates: For some inputs, the value that overwrites their array.
+        read: Inputs whose elements serve as sizes.
+    """
+
+    inputs: Sequence[SDVariable]
+    outputs: Sequence[SDVariable]
+    updates: Mapping[SDVariable, SDVariable] = attrs.Factory(dict)
+    read: frozenset[SDVariable] = frozenset()
+
+    @property
+    def results(self) -> list[SDVariable]:
+        return [*self.outputs, *self.updates.values()]
+
+    def numbers(self, arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
+        """All that a plan may depend on: the shapes, then the elements of what is read."""
+        pairs = zip(self.inputs, arrays, strict=True)
+        elements = [tuple(array.ravel().tolist()) for variable, array in pairs if variable in self.read]
+        return (*(array.shape for array in arrays), *elements)
+
+
+@attrs.frozen(eq=False)
+class Specialization:
+    """A computation as primitives, valid for the inputs that `match` accepts.
+
+    Attributes:
+        from_sizes: Variables that can be computed as soon as the sizes are known.
+        rest: If sizes depend on the data, what remains to be done with the outputs of `lowered`.
+    """
+
+    lowered: Computation
+    from_sizes: frozenset[SDVariable]
+    rest: Computation | None
+    _patterns: Sequence[Sequence[Size]]
+    _guards: Sequence[Guard]
+
+    def match(self, numbers: Sequence[Sequence[int]]) -> dict[Symbol, int] | None:
+        """The values of the open sizes, if this specialization applies."""
+        values: dict[Symbol, int] = {}
+        for pattern, actual in zip(self._patterns, numbers, strict=True):
+            if len(pattern) != len(actual):
+                return None
+            for size, number in zip(pattern, actual, strict=True):
+                for symbol in sizes.symbols(size):
+                    values.setdefault(symbol, abs(number))
+                if sizes.evaluate(size, values) != number:
+                    return None
+        return values if all(guard.holds(values) for guard in self._guards) else None
+
+
+def specialize(
+    computation: Computation, arrays: Sequence[Array], default_float: DType, *, training: bool
+) -> Specialization:
+    graph = LoweredGraph(default_float, training=training)
+    named: dict[Symbol, tuple[Size, SDVariable]] = {}
+    given: dict[SDVariable, SDVariable] = {}
+    shapes, elements = [], []
+    for variable, array in zip(computation.inputs, arrays, strict=True):
+        shapes.append(_fed_shape(graph.facts, variable, array.shape, named))
+        type = TensorType(variable.dtype, shapes[-1])
+        if variable in computation.read:
+            elements.append(tuple(_signed(graph.facts, n) for n in array.ravel().tolist()))
+            known = np.array(elements[-1], dtype=object).reshape(array.shape)
+            type = TensorType(variable.dtype, shapes[-1], known)
+            for size, number in zip(shapes[-1], array.shape, strict=True):
+                graph.facts.equal(size, number)
+        given[variable] = graph.parameter(type)
+
+    results = replay(graph, computation.results, given)
+    graph.respell_sizes()
+    outputs, new_values = results[: len(computation.outputs)], results[len(computation.outputs) :]
+    updates = dict(zip((given[v] for v in computation.updates), new_values, strict=True))
+    lowered, rest = _split(graph, Computation(list(given.values()), outputs, updates))
+    guards = list(graph.facts.guards)
+    return Specialization(lowered, frozenset(graph.from_sizes), rest, shapes + elements, guards)
+
+
+def _signed(facts: Facts, number: int) -> Size:
+    size = facts.open_size(abs(number))
+    return -size if number < 0 else size
+
+
+def _fed_shape(
+    facts: Facts,
+    variable: SDVariable,
+    actual: tuple[int, ...],
+    named: dict[Symbol, tuple[Size, SDVariable]],
+) -> tuple[Size, ...]:
+    """The actual shape, with an open size wherever the declared one leaves it open."""
+    declared = variable.type.shape
+    if declared is None:
+        return tuple(map(facts.open_size, actual))
+    feed = f"the feed for {variable.name!r} (declared at {variable.origin})"
+    pairs = list(zip(declared, actual, strict=False))
+    if len(declared) != len(actual) or any(isinstance(d, int) and d != n for d, n in pairs):
+        raise ShapeError(f"expected shape {variable.shape}, got {actual}").within(feed)
+    shape: list[Size] = []
+    for size, number in pairs:
+        symbol = sizes.as_symbol(size)
+        if symbol is None or symbol.name is None:
+            shape.append(size if isinstance(size, int) else facts.open_size(number))
+            continue
+        if symbol not in named:
+            named[symbol] = facts.open_size(number), variable
+        shared, first = named[symbol]
+        if facts.current(shared) != number:
+            raise ShapeError(
+                f"expected the size {symbol.name!r} to be {facts.current(shared)}, "
+                f"as in {first.name!r}, got shape {actual}"
+            ).within(feed)
+        shape.append(shared)
+    return tuple(shape)
+
+
+def _split(graph: LoweredGraph, whole: Computation) -> tuple[Computation, Computation | None]:
+    """The part that was lowered, and the part that waits for its results."""
+
+    def is_lowered(variable: SDVariable) -> bool:
+        return variable.node not in graph.deferred
+
+    if all(map(is_lowered, whole.outputs)) and graph.waiting.isdisjoint(whole.updates.values()):
+        return whole, None
+    used = [v for v in ancestors(whole.results, stop=is_lowered) if is_lowered(v)]
+    computed = [v for v in used if v.stored is None or v in graph.needed_values]
+    crossing = list(dict.fromkeys([*computed, *whole.updates]))
+    # Sizes that cross as tensors stay readable, so that no further plan is needed to read them.
+    read = frozenset(v for v in crossing if v in graph.needed_values or v.type.known is not None)
+    return Computation(whole.inputs, crossing), Computation(crossing, whole.outputs, whole.updates, read)

@@ -1,0 +1,94 @@
+"""The errors that a user can cause. Each also derives from the built-in that fits."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Self
+
+
+class SameDiffError(Exception):
+    """The base of all this library's errors."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self._names_a_node = False
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    def within(self, context: str) -> Self:
+        """Say where the problem arose. The outermost context wins, as it is the user's own."""
+        if not self._names_a_node:
+            self.args = (f"{context}: {self.problem}",)
+        return self
+
+    def at(self, node: object) -> Self:
+        """Name the node that failed. The innermost wins, as the others are loops around it."""
+        if not self._names_a_node:
+            self.args = (f"{self.problem}\n  in {node}",)
+            self._names_a_node = True
+        return self
+
+
+class ShapeError(SameDiffError, ValueError):
+    """A rank or a size does not fit."""
+
+
+class DTypeError(SameDiffError, TypeError):
+    """A dtype does not fit."""
+
+
+class ArgumentError(SameDiffError, ValueError):
+    """An argument or a setting has a value that makes no sense."""
+
+
+class UsageError(SameDiffError, TypeError):
+    """Something was called with the wrong kind of object."""
+
+
+class GraphError(SameDiffError, ValueError):
+    """A request conflicts with what the graph holds."""
+
+
+class FeedError(SameDiffError, ValueError):
+    """A feed is missing, or cannot be used."""
+
+
+class OutOfRangeError(SameDiffError, IndexError):
+    """An index or a class label lies outside its axis."""
+
+
+class NotFiniteError(SameDiffError, FloatingPointError):
+    """The loss of a training step is NaN or infinite."""
+
+
+class GradientCheckError(SameDiffError, AssertionError):
+    """A gradient disagrees with finite differences."""
+
+
+class VariableNotFoundError(SameDiffError, KeyError):
+    """No variable or scope has the name."""
+
+
+class NoOpNameFoundError(SameDiffError, LookupError):
+    """No op has the name or number, or the op has no name in that format."""
+
+
+class UnsupportedOpError(SameDiffError, NotImplementedError):
+    """An op cannot do what was asked of it."""
+
+
+class ModelFormatError(SameDiffError, ValueError):
+    """A model file cannot be read."""
+
+
+class BackendError(SameDiffError, RuntimeError):
+    """A back end cannot start."""
+
+
+def suggest(wrong: str, names: Iterable[str]) -> str:
+    """The end of an error message, offering the names nearest to a wrong one."""
+    candidates = list(names)
+    in_a_scope = [name for name in candidates if name.endswith(f"/{wrong}")]
+    near = in_a_scope[:3] or difflib.get_close_matches(wrong, candidates)
+    return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""

@@ -1,0 +1,1 @@
+"""Variables, nodes, their types, and the definition of an op."""

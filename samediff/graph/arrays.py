@@ -1,0 +1,49 @@
+"""Turning what users pass into arrays, without changing its meaning."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from samediff.errors import DTypeError, ShapeError
+from samediff.graph.dtypes import FLOATS, INT64, Array, DType, as_dtype
+
+
+def names_no_dtype(value: object) -> bool:
+    """Whether the value is a number or a list, which adapts to the operands that it meets."""
+    # NumPy scalars count, so that `x / np.sqrt(2)` works on float32.
+    return isinstance(value, int | float | np.generic | list | tuple | range)
+
+
+def as_array(value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ShapeError(f"expected a rectangular array: {error}") from None
+    if array.dtype.kind in "OSU":
+        raise DTypeError(f"expected numbers, got a {type(value).__name__} of {array.dtype}")
+    return array.astype(as_dtype(array.dtype), copy=False)
+
+
+def with_default_dtype(value: Any, default_float: DType) -> Array:
+    """An array keeps its dtype; Python's floats become `default_float`."""
+    array = as_array(value)
+    is_python = names_no_dtype(value) and not isinstance(value, np.generic)
+    return convert(array, default_float) if is_python and array.dtype in FLOATS else array
+
+
+def as_indices(value: Any) -> Array:
+    """As `as_array`, except that an empty list holds integers."""
+    array = as_array(value)
+    return array.astype(INT64) if array.size == 0 and names_no_dtype(value) else array
+
+
+def convert(value: Any, dtype: DType) -> Array:
+    """The value as a C-contiguous array of `dtype`. Floats may round; nothing else may change."""
+    array = as_array(value)
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype, order="C", copy=False)
+    if dtype not in FLOATS and array.dtype != dtype and (changed := converted != array).any():
+        raise DTypeError(f"expected values that {dtype} can hold, got {array[changed].flat[0]}")
+    return converted

@@ -1,0 +1,94 @@
+"""Questions about sizes, and the record of their answers."""
+
+from __future__ import annotations
+
+import attrs
+
+from samediff.graph import sizes
+from samediff.graph.sizes import Expr, Size, SizeValues, Symbol
+
+
+@attrs.frozen
+class Guard:
+    """An answer that a plan relies on: whether a size is zero, or whether it is zero or more."""
+
+    size: Expr
+    is_equality: bool
+    answer: bool
+
+    def holds(self, values: SizeValues) -> bool:
+        value = sizes.evaluate(self.size, values)
+        return (value == 0 if self.is_equality else value >= 0) == self.answer
+
+
+class Facts:
+    """Answers questions about sizes with True, False, or None where it cannot tell.
+
+    While declaring, only algebra gives answers. While planning, `values` holds the sizes of the
+    feeds at hand, and each answer that needed them is kept as a guard.
+    """
+
+    def __init__(self) -> None:
+        self.values: dict[Symbol, int] = {}
+        self.guards: dict[Guard, None] = {}
+        self.solved: dict[Expr, Size] = {}
+
+    def open_size(self, value: int, name: str | None = None) -> Expr:
+        """A new open size that has `value` for the feeds at hand."""
+        symbol = Symbol(name)
+        self.values[symbol] = value
+        return sizes.size_of(symbol)
+
+    def is_bound(self, size: Size) -> bool:
+        return isinstance(size, int) or all(s in self.values for s in sizes.symbols(size))
+
+    def current(self, size: Size) -> Size:
+        """The size as it is for the feeds at hand. For messages: it leaves no guard."""
+        return sizes.evaluate(size, self.values) if self.is_bound(size) else size
+
+    def resolve(self, size: Size) -> Size:
+        """The size in terms of what the equalities found so far leave open."""
+        if isinstance(size, int) or not self.solved:
+            return size
+        size = self.solved.get(size, size)
+        size = sizes.substitute(size, self._resolve_symbol)
+        return self.solved.get(size, size) if isinstance(size, Expr) else size
+
+    def _resolve_symbol(self, symbol: Symbol) -> Size:
+        size = sizes.size_of(symbol)
+        return self.resolve(self.solved[size]) if size in self.solved else size
+
+    def equal(self, a: Size, b: Size) -> bool | None:
+        if a == b:
+            return True
+        a, b = self.resolve(a), self.resolve(b)
+        difference = a - b
+        if isinstance(difference, int):
+            return difference == 0
+        answer = self._ask(difference, is_equality=True)
+        if answer:
+            self._solve(a, b)
+        return answer
+
+    def at_most(self, a: Size, b: Size) -> bool | None:
+        slack = self.resolve(b - a)
+        if isinstance(slack, int):
+            return slack >= 0
+        return sizes.never_negative(slack) or self._ask(slack, is_equality=False)
+
+    def _ask(self, size: Expr, *, is_equality: bool) -> bool | None:
+        if not self.is_bound(size):
+            return None
+        answer = Guard(size, is_equality, True).holds(self.values)
+        self.guards[Guard(size, is_equality, answer)] = None
+        return answer
+
+    def _solve(self, a: Size, b: Size) -> None:
+        """Spell one side as the other from now on, where that cannot go round in circles."""
+        for old, new in ((b, a), (a, b)):
+            if isinstance(old, int):
+                continue
+            symbol = sizes.as_symbol(old)
+            if isinstance(new, int) or (symbol and symbol not in set(sizes.symbols(new))):
+                self.solved[old] = new
+                return

@@ -1,0 +1,159 @@
+"""The base of all graphs: where new nodes go."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from samediff.errors import GraphError, ShapeError, UsageError
+from samediff.graph import inference
+from samediff.graph.dtypes import INTEGERS, Array, DType
+from samediff.graph.facts import Facts
+from samediff.graph.node import Node
+from samediff.graph.sizes import Shape, open_size, product
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable, VariableType
+
+if TYPE_CHECKING:
+    from samediff.graph.named import NamedGraph
+    from samediff.graph.op import AnyOp
+
+_innermost: ContextVar[Graph | None] = ContextVar("innermost graph", default=None)
+
+
+class ValueNeeded(Exception):  # noqa: N818 - a signal to the planner, never shown
+    """A composite's expansion depends on the elements of one of its operands."""
+
+    def __init__(self, variable: SDVariable) -> None:
+        self.variable = variable
+
+
+class Graph:
+    """A place for nodes. Nodes point only at their inputs, so a graph need not list them.
+
+    A child graph may use the variables of its ancestors, and leaves no trace in them. Loop
+    bodies, training steps and trial expansions are all built in children.
+    """
+
+    def __init__(self, default_float: DType, *, training: bool = False) -> None:
+        self.default_float = default_float
+        self.training = training
+        self.facts = Facts()
+        self.root: Graph = self
+        self.parent: Graph | None = None
+        self.is_planning = False
+        self.source: Node | None = None
+        self.inferred: dict[Hashable, Sequence[TensorType]] = {}
+
+    @property
+    def current(self) -> Graph:
+        """The graph that takes new nodes: the innermost open child, else the root."""
+        graph = _innermost.get()
+        return graph if graph is not None and graph.root is self.root else self.root
+
+    @contextlib.contextmanager
+    def child(self) -> Iterator[Graph]:
+        child = Graph(self.default_float, training=self.training)
+        child.facts, child.root, child.parent = self.facts, self.root, self
+        child.is_planning, child.source = self.is_planning, self.source
+        token = _innermost.set(child)
+        try:
+            yield child
+        finally:
+            _innermost.reset(token)
+
+    @contextlib.contextmanager
+    def deriving_from(self, node: Node) -> Iterator[None]:
+        """Errors in the nodes that are added meanwhile will name `node`."""
+        outer, self.source = self.source, node.declared
+        try:
+            yield
+        finally:
+            self.source = outer
+
+    def transaction(self) -> contextlib.AbstractContextManager[None]:
+        """Undo what is declared meanwhile if it ends in an error."""
+        return contextlib.nullcontext()
+
+    def require_visible(self, variable: SDVariable) -> SDVariable:
+        graph: Graph | None = self
+        while graph is not None and graph is not variable.graph:
+            graph = graph.parent
+        if graph is not None:
+            return variable
+        if variable.graph.root is self.root:
+            raise GraphError(
+                f"{variable.name!r}, declared at {variable.origin}, is used outside the loop body "
+                "that made it; return it from the body instead"
+            )
+        raise GraphError(f"{variable.name!r} belongs to another graph")
+
+    def apply(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        """The results of the op, on inputs whose dtypes already agree."""
+        return self.add_node(op, inputs, attributes, inference.infer(self, op, inputs, attributes))
+
+    def add_node(
+        self,
+        op: AnyOp,
+        inputs: Sequence[SDVariable],
+        attributes: Mapping[str, Any],
+        types: Sequence[TensorType],
+    ) -> tuple[SDVariable, ...]:
+        node = Node(op, tuple(inputs), attributes, self.source)
+        node.outputs = tuple(
+            self.adopt(SDVariable(self, type, VariableType.ARRAY, node)) for type in types
+        )
+        return node.outputs
+
+    def parameter(self, type: TensorType) -> SDVariable:
+        return self.adopt(SDVariable(self, type, VariableType.PLACEHOLDER))
+
+    def literal(self, array: Array) -> SDVariable:
+        """A constant that takes `array` as its own."""
+        return self.adopt(SDVariable(self, TensorType.of(array), VariableType.CONSTANT, None, array))
+
+    def adopt(self, variable: SDVariable) -> SDVariable:
+        """Called for each new variable."""
+        if self.root is not self:
+            self.root.adopt_from_child(variable)
+        return variable
+
+    def adopt_from_child(self, variable: SDVariable) -> None:
+        """Called on the root for each new variable of a descendant."""
+
+    def name_results(self, results: Sequence[SDVariable], name: str) -> None:
+        """Apply an op's ``name=``. Further results get ``:1``, ``:2`` and so on."""
+        for position, variable in enumerate(results):
+            self.rename(variable, f"{name}:{position}" if position else name)
+
+    def rename(self, variable: SDVariable, name: str) -> None:
+        variable.label = name
+
+    def lookup(self, name: str) -> SDVariable:
+        if self.parent is None:
+            raise UsageError(f"expected a variable or an array, got the string {name!r}")
+        return self.root.lookup(name)
+
+    def owner_of(self, variable: SDVariable) -> NamedGraph:
+        raise GraphError(f"{variable.name!r} exists only inside the loop body or op that made it")
+
+    def elements(self, variable: SDVariable) -> Shape:
+        """The elements of an integer scalar or vector, as sizes that may be negative.
+
+        `variable` must be an operand of the composite that asks.
+        """
+        INTEGERS.require(variable.dtype, "sizes")
+        if variable.rank > 1:
+            raise ShapeError(f"expected sizes in a scalar or a vector, got shape {variable.shape}")
+        if variable.type.known is not None:
+            return tuple(variable.type.known.flat)
+        if self.is_planning:
+            raise ValueNeeded(variable)
+        count = product(variable.sizes)
+        if not isinstance(count, int):
+            raise inference.UnknownLength(variable)
+        return tuple(open_size() for _ in range(count))

@@ -1,0 +1,102 @@
+"""The types of an op's results."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import attrs
+import numpy as np
+
+from samediff.errors import OutOfRangeError, ShapeError
+from samediff.graph.sizes import nested_expressions, open_size
+from samediff.graph.types import TensorType, UnknownRank, common_type
+
+if TYPE_CHECKING:
+    from samediff.graph.graph import Graph
+    from samediff.graph.op import AnyOp
+    from samediff.graph.variable import SDVariable
+
+_MOST_MIXED_TRIALS = 4096
+
+
+class UnknownLength(UnknownRank):
+    """A vector of sizes has a length that is not known before it is fed."""
+
+    def __init__(self, variable: SDVariable) -> None:
+        self.variable = variable
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def infer(
+    graph: Graph, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+) -> tuple[TensorType, ...]:
+    try:
+        return _infer(graph, op, inputs, attributes)
+    except UnknownLength as unknown:
+        return _infer_by_trying_ranks(graph, op, inputs, attributes, unknown.variable)
+    except UnknownRank:
+        return _infer_by_trying_ranks(graph, op, inputs, attributes)
+
+
+def _infer(
+    graph: Graph, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+) -> tuple[TensorType, ...]:
+    if op.type_rule is None:
+        with graph.child():
+            return tuple(result.type for result in op.expand(inputs, attributes))
+    types = as_tuple(op.type_rule(**op.signature.arguments(inputs, attributes)))
+    if op.works_on_sizes and all(variable.type.known is not None for variable in inputs):
+        if not any(nested_expressions(tuple(attributes.values()))):
+            known = op.compute(np, *(variable.type.known for variable in inputs), **attributes)
+            return (attrs.evolve(types[0], known=np.asarray(known, dtype=object)),)
+    return types
+
+
+def _infer_by_trying_ranks(
+    graph: Graph,
+    op: AnyOp,
+    inputs: Sequence[SDVariable],
+    attributes: Mapping[str, Any],
+    shape_vector: SDVariable | None = None,
+) -> tuple[TensorType, ...]:
+    """What holds whatever the unknown ranks turn out to be. This spares each rule that case.
+
+    The length of `shape_vector` counts as an unknown rank.
+    """
+    unknown = list(dict.fromkeys(v for v in inputs if v.type.shape is None or v is shape_vector))
+    if not unknown:
+        raise ShapeError("expected operands from whose ranks those inside the op follow")
+    ranks = range(3 + max([4, *(v.rank for v in inputs if v.type.shape is not None)]))
+    errors: list[Exception] = []
+
+    def stand_in(variable: SDVariable, rank: int) -> TensorType:
+        shape = (rank,) if variable is shape_vector else tuple(open_size() for _ in range(rank))
+        return TensorType(variable.dtype, shape)
+
+    def trials(choices: Iterable[tuple[int, ...]]) -> Iterator[tuple[TensorType, ...]]:
+        for choice in choices:
+            with graph.child() as trial:
+                pairs = zip(unknown, choice, strict=True)
+                given = {v: trial.parameter(stand_in(v, rank)) for v, rank in pairs}
+                try:
+                    types = infer(trial, op, [given.get(v, v) for v in inputs], attributes)
+                except (ShapeError, OutOfRangeError) as error:
+                    errors.append(error)
+                    continue
+            yield types
+
+    alike = [(rank,) * len(unknown) for rank in ranks]
+    if len(unknown) == 1 and (found := list(trials(alike))):
+        merge = functools.partial(common_type, graph.facts)
+        return tuple(functools.reduce(merge, types, types[0]) for types in zip(*found, strict=True))
+    # With several unknown ranks there are too many cases to speak for all: only dtypes are sure.
+    mixed = itertools.islice(itertools.product(ranks, repeat=len(unknown)), _MOST_MIXED_TRIALS)
+    for types in trials(itertools.chain(alike, mixed)):
+        return tuple(TensorType(type.dtype, None) for type in types)
+    raise errors[-1]

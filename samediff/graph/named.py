@@ -1,0 +1,175 @@
+"""The graph that a user declares: its variables have names, and some have values."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from samediff.errors import ArgumentError, GraphError, SameDiffError, ShapeError, UsageError, VariableNotFoundError, suggest
+from samediff.graph import arrays
+from samediff.graph.dtypes import FLOATS, Array, DType
+from samediff.graph.graph import Graph
+from samediff.graph.names import Names
+from samediff.graph.node import users_line
+from samediff.graph.runtime import Runtime
+from samediff.graph.sizes import Expr, Size, open_size
+from samediff.graph.types import TensorType, as_integer
+from samediff.graph.variable import SDVariable, VariableType
+from samediff.graph.walk import ancestors
+
+
+class NamedGraph(Graph):
+    """The root graph of a `SameDiff`.
+
+    `revision` counts the changes after which earlier plans no longer apply. Adding nodes is not
+    one of them.
+    """
+
+    runtime: Runtime
+
+    def __init__(self, default_float: DType) -> None:
+        super().__init__(default_float)
+        self.names = Names()
+        self.variables: list[SDVariable] = []
+        self.revision = 0
+        self._named_sizes: dict[str, Expr] = {}
+        self._reassigned: set[SDVariable] = set()
+
+    def adopt(self, variable: SDVariable) -> SDVariable:
+        variable.origin = users_line()
+        self.names.add(variable)
+        self.variables.append(variable)
+        return variable
+
+    def adopt_from_child(self, variable: SDVariable) -> None:
+        variable.origin = users_line()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        start = len(self.variables)
+        try:
+            yield
+        except BaseException:
+            self._discard(start)
+            raise
+
+    def derive(self, declare: Callable[[], list[SDVariable]]) -> list[SDVariable]:
+        """What `declare` returns. Of the variables that it adds, only those needed for that stay."""
+        start = len(self.variables)
+        with self.transaction():
+            results = declare()
+        self._discard(start, results)
+        return results
+
+    def _discard(self, start: int, keeping: Sequence[SDVariable] = ()) -> None:
+        """Drop the variables from position `start` on, except those that `keeping` needs."""
+        recent = self.variables[start:]
+        if not recent:
+            return
+        is_recent = set(recent)
+        needed = set(ancestors(keeping, stop=lambda variable: variable not in is_recent))
+        needed.update(output for v in list(needed) if v.node for output in v.node.outputs)
+        self.variables[start:] = [variable for variable in recent if variable in needed]
+        for variable in reversed(recent):
+            if variable not in needed:
+                self.names.remove(variable)
+
+    def name_results(self, results: Sequence[SDVariable], name: str) -> None:
+        full_name = self.names.scoped(name)
+        for position, variable in enumerate(results):
+            self.names.rename(variable, f"{full_name}:{position}" if position else full_name)
+
+    def rename(self, variable: SDVariable, name: str) -> None:
+        self.names.rename(variable, name)
+        self.revision += 1
+
+    def lookup(self, name: str) -> SDVariable:
+        return self.names[name]
+
+    def owner_of(self, variable: SDVariable) -> NamedGraph:
+        return self
+
+    def resolve(self, reference: object) -> SDVariable:
+        """The variable that a user means by a variable or a name."""
+        if isinstance(reference, SDVariable):
+            return self.current.require_visible(reference)
+        if not isinstance(reference, str):
+            raise UsageError(f"expected a variable or its name, got a {type(reference).__name__}")
+        return self.names[reference]
+
+    def resolve_all(self, references: Any) -> list[SDVariable]:
+        """As `resolve`, for a collection or for just one."""
+        is_single = isinstance(references, SDVariable | str) or not hasattr(references, "__iter__")
+        return [self.resolve(reference) for reference in ([references] if is_single else references)]
+
+    def in_scope(self, scope: str) -> list[SDVariable]:
+        found = [v for v in self.variables if v.name.startswith(f"{scope.rstrip('/')}/")]
+        if not found:
+            scopes = {v.name.rpartition("/")[0] for v in self.variables} - {""}
+            raise VariableNotFoundError(f"no variable is in the scope {scope!r}{suggest(scope, scopes)}")
+        return found
+
+    def placeholder(self, name: str, shape: Sequence[Any] | None, dtype: DType) -> SDVariable:
+        if shape is not None and (isinstance(shape, str) or not hasattr(shape, "__iter__")):
+            shape = [shape]
+        type = TensorType(dtype, None if shape is None else tuple(map(self._declared_size, shape)))
+        return self._declare(name, SDVariable(self, type, VariableType.PLACEHOLDER))
+
+    def _declared_size(self, size: Any) -> Size:
+        if size is None:
+            return open_size()
+        if isinstance(size, str):
+            return self._named_sizes.setdefault(size, open_size(size))
+        if (number := as_integer(size, "a size")) < 0:
+            raise ArgumentError(f"expected a size of 0 or more, or None if it is open, got {size}")
+        return number
+
+    def holding(self, name: str, value: Array, variable_type: VariableType) -> SDVariable:
+        """A variable or a constant with a copy of `value`."""
+        type = TensorType(value.dtype, value.shape)
+        stored = self.runtime.store(value)
+        return self._declare(name, SDVariable(self, type, variable_type, None, stored))
+
+    def _declare(self, name: str, variable: SDVariable) -> SDVariable:
+        with self.transaction():
+            self.name_results([self.adopt(variable)], name)
+        return variable
+
+    def read(self, variable: SDVariable) -> Array:
+        return self.runtime.read(self._stored(variable))
+
+    def write(self, variable: SDVariable, value: Any) -> None:
+        stored = self._stored(variable)
+        try:
+            array = arrays.convert(value, variable.dtype)
+            if array.shape != stored.shape:
+                raise ShapeError(f"expected shape {stored.shape}, got {array.shape}")
+        except SameDiffError as error:
+            raise error.within(f"the new value of {variable.name!r}") from None
+        self.runtime.write(stored, array)
+        if self.is_fixed(variable):
+            self._reassigned.add(variable)
+            variable.type = variable.type.plain
+            self.revision += 1
+
+    def is_fixed(self, variable: SDVariable) -> bool:
+        """Whether plans may fold the value in. A constant that changed once may change again."""
+        return variable.variable_type is VariableType.CONSTANT and variable not in self._reassigned
+
+    def convert(self, variables: Sequence[SDVariable], variable_type: VariableType) -> None:
+        """Freeze or unfreeze."""
+        for variable in variables:
+            self._stored(variable)
+            if variable_type is VariableType.VARIABLE:
+                FLOATS.require(variable.dtype, f"values in the trainable {variable.name!r}")
+        for variable in variables:
+            variable.variable_type = variable_type
+        self.revision += 1
+
+    @staticmethod
+    def _stored(variable: SDVariable) -> Array:
+        if variable.stored is None:
+            kind = "a placeholder" if variable.node is None else "computed by an op"
+            raise GraphError(f"{variable.name!r} holds no value, as it is {kind}; see .eval(feeds)")
+        return variable.stored

@@ -1,0 +1,51 @@
+"""One use of an op in a graph."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+if TYPE_CHECKING:
+    from samediff.graph.op import AnyOp
+    from samediff.graph.variable import SDVariable
+
+
+def users_line() -> str:
+    """The innermost line on the stack that is not the library's own, as ``file:line``."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "samediff":
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+@attrs.define(eq=False, repr=False)
+class Node:
+    """An op with its inputs and attributes.
+
+    `source` is the node that the user declared, for a node that the library derived from it.
+    """
+
+    op: AnyOp
+    inputs: tuple[SDVariable, ...]
+    attributes: Mapping[str, Any]
+    source: Node | None = None
+    outputs: tuple[SDVariable, ...] = ()
+
+    @property
+    def output(self) -> SDVariable:
+        (only,) = self.outputs
+        return only
+
+    @property
+    def declared(self) -> Node:
+        """The node that errors should name."""
+        return self.source or self
+
+    def __repr__(self) -> str:
+        result = self.outputs[0]
+        operands = ", ".join(repr(variable.name) for variable in self.inputs)
+        return f"{result.name!r} = {self.op.op_name}({operands}), declared at {result.origin}"

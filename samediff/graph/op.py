@@ -1,0 +1,280 @@
+"""The definition of an op, and the decorators that make one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    overload,
+)
+
+from samediff.errors import (
+    ArgumentError,
+    NoOpNameFoundError,
+    SameDiffError,
+    UnsupportedOpError,
+    UsageError,
+)
+from samediff.graph import operands, registry
+from samediff.graph.dtypes import ALL, Array, DTypeSet
+from samediff.graph.graph import Graph
+from samediff.graph.inference import as_tuple
+from samediff.graph.registry import Family
+from samediff.graph.runtime import Derivations
+from samediff.graph.schema import Schema, schema_of
+from samediff.graph.signature import Signature, TensorParameter
+from samediff.graph.sizes import Shape
+from samediff.graph.types import TensorType, broadcast_shapes
+from samediff.graph.variable import SDVariable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+Gradients: TypeAlias = tuple[SDVariable | list[SDVariable] | list[None] | None, ...]
+"""What a `do_diff` rule gives: an entry for each tensor parameter, None where it is zero."""
+
+
+class OpOptions(TypedDict, total=False):
+    """The keywords of `primitive`, `formula` and `composite`."""
+
+    op_name: str  # The function's name by default.
+    family: Family
+    op_num: int  # Goes with `family`. Custom ops are numbered by their name.
+    tensorflow_name: str
+    onnx_name: str
+    dtypes: DTypeSet  # What the `Operand` parameters may be.
+    converts_integers: bool  # Integer operands become floats, rather than being refused.
+    keeps_dtype: bool  # False if the result's dtype is not that of the operands.
+    only_moves_data: bool  # So 16-bit floats need not be widened for it.
+    is_elementwise: bool
+    is_view: bool  # The result shares the memory of the input.
+    works_on_sizes: bool  # The array implementation also computes on symbolic sizes.
+    may_fail: bool  # It can raise an error, so it runs only where it was declared.
+    ufunc: str  # The function of the array module that implements a primitive.
+
+
+class Namespace:
+    """A set of ops that are bound to one graph."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._op_graph = graph
+
+
+class Op(Generic[P, R]):
+    """An op's definition. Calling it declares a node."""
+
+    derivations: ClassVar[Derivations]
+
+    def __init__(self, body: Callable[P, Any], is_primitive: bool, options: OpOptions) -> None:
+        functools.update_wrapper(self, body)
+        self._body: Callable[..., Any] = body
+        self.is_primitive = is_primitive
+        self.op_name = options.get("op_name", body.__name__)
+        self.family = Family(options.get("family", Family.CUSTOM))
+        self._op_num = options.get("op_num")
+        if (self._op_num is None) != (self.family == Family.CUSTOM):
+            raise ArgumentError(f"{self.op_name}: give both family and op_num, or neither")
+        foreign = {"TensorFlow": options.get("tensorflow_name"), "ONNX": options.get("onnx_name")}
+        self.foreign_names = {convention: name for convention, name in foreign.items() if name}
+        self.dtypes = options.get("dtypes", ALL)
+        self.converts_integers = options.get("converts_integers", False)
+        self.keeps_dtype = options.get("keeps_dtype", True)
+        self.is_elementwise = options.get("is_elementwise", False)
+        self.is_view = options.get("is_view", False)
+        self.only_moves_data = options.get("only_moves_data", self.is_view)
+        self.works_on_sizes = options.get("works_on_sizes", False)
+        self.may_fail = options.get("may_fail", False)
+        self.type_rule: Callable[..., Any] | None = body if is_primitive else None
+        self.gradient_rule: Callable[..., Gradients] | None = None
+        self._implementation: Callable[..., Any] | None = None
+        if ufunc := options.get("ufunc"):
+            self._implementation = lambda xp, *arrays: getattr(xp, ufunc)(*arrays)
+        registry.register(self)
+
+    def __repr__(self) -> str:
+        return f"<op {self.op_name}>"
+
+    def __reduce__(self) -> tuple[Callable[[str], AnyOp], tuple[str]]:
+        return registry.by_name, (self.op_name,)
+
+    @property
+    def op_num(self) -> int:
+        return registry.name_hash(self.op_name) if self._op_num is None else self._op_num
+
+    @property
+    def tensorflow_name(self) -> str:
+        return self._foreign_name("TensorFlow")
+
+    @property
+    def onnx_name(self) -> str:
+        return self._foreign_name("ONNX")
+
+    def _foreign_name(self, convention: str) -> str:
+        if convention not in self.foreign_names:
+            raise NoOpNameFoundError(f"{self.op_name} has no {convention} name")
+        return self.foreign_names[convention]
+
+    @functools.cached_property
+    def signature(self) -> Signature:
+        return Signature(self._body)
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether a primitive gives one array, and holds no subgraph."""
+        return not self.signature.returns_list
+
+    @functools.cached_property
+    def schema(self) -> Schema:
+        return schema_of(self)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self._declare(None, args, kwargs)
+
+    def on(self, graph: Graph) -> Callable[P, R]:
+        """The op bound to a graph, so that none of its operands need be a variable."""
+
+        @functools.wraps(self._body)
+        def bound(*args: P.args, **kwargs: P.kwargs) -> R:
+            return self._declare(graph, args, kwargs)
+
+        return bound
+
+    @overload
+    def __get__(self, instance: Namespace, owner: type) -> Callable[P, R]: ...  # type: ignore[overload-overlap]
+    @overload
+    def __get__(self, instance: object, owner: type) -> Self: ...
+    def __get__(self, instance: object, owner: type) -> Callable[P, R] | Self:
+        return self.on(instance._op_graph) if isinstance(instance, Namespace) else self
+
+    def _declare(self, graph: Graph | None, args: Sequence[Any], kwargs: dict[str, Any]) -> R:
+        given: list[tuple[TensorParameter, Any]] = []
+        name = kwargs.pop("name", None)
+        try:
+            given, attributes = self.signature.bind(args, kwargs)
+            graph = (graph or _graph_of(given)).current
+            with graph.transaction():
+                results = graph.apply(self, operands.as_inputs(graph, self, given), attributes)
+                if name is not None:
+                    graph.name_results(results, name)
+        except SameDiffError as error:
+            shown = ", ".join(f"{parameter.name}={_describe(value)}" for parameter, value in given)
+            # Dropping the inner frames leaves the user's line at the end of the traceback.
+            raise error.within(f"{self.op_name}({shown})").with_traceback(None) from None
+        packed: Any = list(results) if self.signature.returns_list else results[0]
+        return packed  # type: ignore[no-any-return]
+
+    def expand(
+        self, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        """Declare the ops that a formula or a composite consists of."""
+        return as_tuple(self._body(**self.signature.arguments(inputs, attributes)))
+
+    def compute(self, xp: Any, *arrays: Any, **attributes: Any) -> Any:
+        """Run a primitive with the array module `xp`."""
+        if self._implementation is None:
+            raise UnsupportedOpError(f"{self.op_name} has no array implementation")
+        return self._implementation(xp, *arrays, **attributes)
+
+    def computes(self, implementation: Rule) -> Rule:
+        """Decorate a primitive's ``implementation(xp, *arrays, **attributes)``.
+
+        Unless the op is a view, it must give new arrays and leave its inputs alone.
+        """
+        self._implementation = implementation
+        return implementation
+
+    def infers(self, rule: Rule) -> Rule:
+        """Decorate a rule for a composite's types, which otherwise come from expanding it."""
+        self.type_rule = rule
+        return rule
+
+    @overload
+    def do_diff(self, rule: Rule, /) -> Rule: ...
+    @overload
+    def do_diff(self, *args: Any, grad: Any, **kwargs: Any) -> list[SDVariable | None]: ...
+    def do_diff(self, *args: Any, **kwargs: Any) -> Any:
+        """As a decorator, set the gradient rule. On the op's arguments and `grad`, apply it.
+
+        A rule takes the op's arguments, with its result as `out` and the incoming gradient as
+        `grad`. It need not undo broadcasting or restore dtypes.
+        """
+        if "grad" not in kwargs:
+            (self.gradient_rule,) = args
+            return self.gradient_rule
+        grad, out = kwargs.pop("grad"), kwargs.pop("out", None)
+        node = as_tuple(self._declare(None, args, kwargs) if out is None else out)[0].node
+        return self.derivations.input_gradients(node, as_tuple(grad))
+
+    def run(self, *arrays: Any, out: Array | None = None, **attributes: Any) -> Any:
+        """Compute at once on arrays. The result goes to `out` if given, which may be an input."""
+        return self.derivations.run(self, arrays, attributes, out)
+
+
+AnyOp: TypeAlias = Op[..., Any]
+
+
+def _graph_of(given: Sequence[tuple[TensorParameter, Any]]) -> Graph:
+    for _, value in given:
+        if isinstance(value, SDVariable):
+            return value.graph
+    raise UsageError("no operand is a variable; call the op through a graph, or use its .run")
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, SDVariable):
+        return f"{value.name!r} {value.type}"
+    if isinstance(value, int | float | str | None):
+        return repr(value)
+    if hasattr(value, "dtype") and hasattr(value, "shape"):
+        return f"array {value.dtype}{tuple(value.shape)}"
+    return type(value).__name__
+
+
+class _PrimitiveDecorator:
+    def __init__(self, options: OpOptions) -> None:
+        self._options = options
+
+    @overload
+    def __call__(self, type_rule: Callable[P, TensorType]) -> Op[P, SDVariable]: ...
+    @overload
+    def __call__(self, type_rule: Callable[P, list[TensorType]]) -> Op[P, list[SDVariable]]: ...
+    def __call__(self, type_rule: Callable[P, Any]) -> Op[P, Any]:
+        return Op(type_rule, True, self._options)
+
+
+def primitive(**options: Unpack[OpOptions]) -> _PrimitiveDecorator:
+    """Define an op that the back ends implement. The function checks operands and gives types."""
+    return _PrimitiveDecorator(options)
+
+
+def scalar(**options: Unpack[OpOptions]) -> _PrimitiveDecorator:
+    """Define an elementwise primitive. Code generators have a table of these."""
+    return _PrimitiveDecorator({**options, "is_elementwise": True})
+
+
+def composite(**options: Unpack[OpOptions]) -> Callable[[Callable[P, R]], Op[P, R]]:
+    """Define an op by other ops. It stays one node, and the function expands it when planning."""
+    return lambda body: Op(body, False, options)
+
+
+def formula(**options: Unpack[OpOptions]) -> Callable[[Callable[P, R]], Op[P, R]]:
+    """Define an elementwise op by other elementwise ops."""
+    return lambda body: Op(body, False, {**options, "is_elementwise": True})
+
+
+def elementwise_type(*inputs: SDVariable, dtype: Any = None) -> TensorType:
+    """The inputs' broadcast shape, with `dtype` or else that of the first."""
+    shapes: list[Shape] = [v.type.shape for v in inputs if v.type.shape is not None]
+    shape = broadcast_shapes(inputs[0].graph.facts, *shapes) if shapes else None
+    result_dtype = inputs[0].dtype if dtype is None else dtype
+    return TensorType(result_dtype, shape if len(shapes) == len(inputs) else None)

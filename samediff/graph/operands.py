@@ -1,0 +1,89 @@
+"""Turning the arguments of a call into variables whose dtypes agree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from samediff.graph import arrays, registry
+from samediff.graph.dtypes import BOOL, FLOATS, INTEGERS, DType, promote
+from samediff.graph.signature import Role, TensorParameter
+from samediff.graph.sizes import Expr
+from samediff.graph.variable import SDVariable
+
+if TYPE_CHECKING:
+    from samediff.graph.graph import Graph
+    from samediff.graph.op import AnyOp
+
+
+def as_variable(graph: Graph, value: Any) -> SDVariable:
+    """A variable for a variable, a name, a size, or anything like an array."""
+    resolved = _resolve(graph, value)
+    if isinstance(resolved, SDVariable):
+        return resolved
+    return graph.literal(arrays.with_default_dtype(value, graph.default_float).copy())
+
+
+def cast_to(variable: SDVariable, dtype: DType) -> SDVariable:
+    if variable.dtype == dtype:
+        return variable
+    return variable.graph.current.apply(registry.by_name("cast"), [variable], {"dtype": dtype})[0]
+
+
+def as_inputs(
+    graph: Graph, op: AnyOp, operands: Sequence[tuple[TensorParameter, Any]]
+) -> list[SDVariable]:
+    resolved = [(parameter.role, _resolve(graph, value)) for parameter, value in operands]
+    promoted = [value for role, value in resolved if role is Role.PROMOTED]
+    dtype = _meeting_dtype(graph, op, promoted) if promoted else graph.default_float
+    inputs = []
+    for role, value in resolved:
+        is_variable = isinstance(value, SDVariable)
+        adapts = op.dtypes is FLOATS and arrays.names_no_dtype(value)
+        if role is Role.INDEPENDENT and not adapts:
+            inputs.append(as_variable(graph, value))
+        elif role is Role.INDICES:
+            inputs.append(value if is_variable else graph.literal(arrays.as_indices(value).copy()))
+            INTEGERS.require(inputs[-1].dtype, "indices")
+        elif is_variable:
+            inputs.append(cast_to(value, dtype))
+        else:
+            inputs.append(graph.literal(arrays.convert(value, dtype).copy()))
+    return inputs
+
+
+def _resolve(graph: Graph, value: Any) -> Any:
+    """A variable, if the value is one or stands for one. Otherwise the value itself."""
+    if isinstance(value, SDVariable):
+        return graph.require_visible(value)
+    if isinstance(value, str):
+        return graph.lookup(value)
+    if isinstance(value, Expr):
+        return registry.by_name("sizes").on(graph)(value)
+    if isinstance(value, list | tuple) and any(isinstance(v, SDVariable | Expr) for v in value):
+        return registry.by_name("stack").on(graph)(value)
+    return value
+
+
+def _meeting_dtype(graph: Graph, op: AnyOp, values: Sequence[Any]) -> DType:
+    named: list[DType] = []
+    adaptable: list[DType] = []
+    for value in values:
+        dtype = value.dtype if isinstance(value, SDVariable) else arrays.as_array(value).dtype
+        (adaptable if arrays.names_no_dtype(value) else named).append(dtype)
+    if op.dtypes is FLOATS and not op.converts_integers:
+        for dtype in named:
+            FLOATS.require(dtype)
+    if any(dtype in FLOATS for dtype in named):
+        dtype = promote(named)
+    elif any(dtype in FLOATS for dtype in adaptable):
+        dtype = graph.default_float
+    elif named and promote(named) != BOOL:
+        dtype = promote(named)
+    else:
+        dtype = promote(named + adaptable)
+    if dtype not in op.dtypes and graph.default_float in op.dtypes:
+        if op.converts_integers or not named:
+            return graph.default_float
+    op.dtypes.require(dtype)
+    return dtype

@@ -1,0 +1,100 @@
+"""Every op, by each of its names and by its number."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from typing import TYPE_CHECKING
+
+from samediff.errors import GraphError, NoOpNameFoundError, suggest
+
+if TYPE_CHECKING:
+    from samediff.graph.op import AnyOp
+
+
+class Family(enum.StrEnum):
+    """ND4J's families of ops. Each numbers its own; `CUSTOM` ops go by a hash of their name."""
+
+    TRANSFORM_STRICT = enum.auto()
+    TRANSFORM_SAME = enum.auto()
+    TRANSFORM_FLOAT = enum.auto()
+    TRANSFORM_BOOL = enum.auto()
+    PAIRWISE = enum.auto()
+    PAIRWISE_BOOL = enum.auto()
+    SCALAR = enum.auto()
+    REDUCE_FLOAT = enum.auto()
+    REDUCE_SAME = enum.auto()
+    REDUCE_BOOL = enum.auto()
+    LOGIC = enum.auto()
+    CUSTOM = enum.auto()
+
+
+_by_name: dict[str, dict[str, AnyOp]] = {"samediff": {}, "TensorFlow": {}, "ONNX": {}}
+_by_number: dict[tuple[Family, int], AnyOp] = {}
+
+
+def register(op: AnyOp) -> None:
+    names = {"samediff": op.op_name, **op.foreign_names}
+    for convention, name in names.items():
+        if other := _by_name[convention].get(name):
+            raise GraphError(f"the {convention} op name {name!r} already belongs to {other}")
+    if op.family != Family.CUSTOM:
+        other = _by_number.setdefault((op.family, op.op_num), op)
+        if other is not op:
+            raise GraphError(f"number {op.op_num} in {op.family} already belongs to {other}")
+    for convention, name in names.items():
+        _by_name[convention][name] = op
+
+
+def _look_up(convention: str, name: str) -> AnyOp:
+    names = _by_name[convention]
+    if name not in names:
+        raise NoOpNameFoundError(f"no op has the {convention} name {name!r}{suggest(name, names)}")
+    return names[name]
+
+
+def by_name(name: str) -> AnyOp:
+    return _look_up("samediff", name)
+
+
+def by_tensorflow_name(name: str) -> AnyOp:
+    return _look_up("TensorFlow", name)
+
+
+def by_onnx_name(name: str) -> AnyOp:
+    return _look_up("ONNX", name)
+
+
+def by_number(op_num: int, family: str = Family.CUSTOM) -> AnyOp:
+    for op in all_ops():
+        if op.family == family and op.op_num == op_num:
+            return op
+    raise NoOpNameFoundError(f"no op has the number {op_num} in the family {str(family)!r}")
+
+
+def all_ops() -> list[AnyOp]:
+    return sorted(_by_name["samediff"].values(), key=lambda op: op.op_name)
+
+
+_WORD = 2**64
+
+
+@functools.cache
+def _byte_codes() -> list[int]:
+    state, codes = 0x544B2FBACAAF1684, []
+    for _ in range(256):
+        for _ in range(31):
+            state ^= state >> 7
+            state ^= (state << 11) % _WORD
+            state ^= state >> 10
+        codes.append(state)
+    return codes
+
+
+def name_hash(op_name: str) -> int:
+    """ND4J's number for a custom op: all 64 bits, unsigned."""
+    result = 0xBB40E64DA205B064
+    for byte in op_name.encode():
+        for code in (_byte_codes()[byte], _byte_codes()[0]):
+            result = (result * 7664345821815920749 % _WORD) ^ code
+    return result

@@ -1,0 +1,124 @@
+"""Which of an op's parameters are tensors and which are attributes, read from its annotations."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import typing
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Annotated, Any, TypeAlias
+
+import attrs
+import numpy as np
+
+from samediff.errors import UsageError
+from samediff.graph.variable import SDVariable
+
+
+class Role(enum.Enum):
+    PROMOTED = enum.auto()
+    INDEPENDENT = enum.auto()
+    INDICES = enum.auto()
+
+
+# The union with Any lets callers pass numbers, arrays and names, while the body of the op, which
+# only ever sees variables, is still checked against SDVariable.
+Operand: TypeAlias = Annotated[SDVariable | Any, Role.PROMOTED]
+"""A tensor that is converted to the dtype which it shares with the op's other operands."""
+Independent: TypeAlias = Annotated[SDVariable | Any, Role.INDEPENDENT]
+"""A tensor that keeps a dtype of its own."""
+Indices: TypeAlias = Annotated[SDVariable | Any, Role.INDICES]
+"""A tensor of integers."""
+Name: TypeAlias = str | None
+
+
+@attrs.frozen
+class TensorParameter:
+    name: str
+    role: Role
+    is_list: bool
+    is_optional: bool
+
+
+def _role(annotation: Any) -> Role | None:
+    if annotation is SDVariable:
+        return Role.PROMOTED
+    if isinstance(annotation, Role):
+        return annotation
+    arguments = typing.get_args(annotation)
+    if typing.get_origin(annotation) is Annotated:
+        arguments = arguments[1:]
+    return next(filter(None, map(_role, arguments)), None)
+
+
+def _freeze(attribute: Any) -> Any:
+    """The attribute as plain hashable Python, which no later change by the caller can reach."""
+    if isinstance(attribute, np.ndarray | np.generic):
+        attribute = attribute.tolist()
+    if isinstance(attribute, list | tuple | range):
+        return tuple(map(_freeze, attribute))
+    if isinstance(attribute, SDVariable):
+        raise UsageError(f"expected a plain value, got the variable {attribute.name!r}")
+    if not isinstance(attribute, Hashable):
+        raise UsageError(f"expected a number, a string or a list of them, got {attribute!r}")
+    return attribute
+
+
+class Signature:
+    """Translates between a call's arguments and a node's flat inputs and attributes.
+
+    An optional tensor that is left out is recorded as an attribute of None. Only the last tensor
+    parameter may be a list.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._python = inspect.signature(function, eval_str=True)
+        self.tensors = tuple(
+            TensorParameter(name, role, typing.get_origin(p.annotation) is Sequence, p.default is None)
+            for name, p in self._python.parameters.items()
+            if (role := _role(p.annotation))
+        )
+        others = {"name", *(tensor.name for tensor in self.tensors)}
+        self.attribute_names = tuple(n for n in self._python.parameters if n not in others)
+        self.returns_list = typing.get_origin(self._python.return_annotation) in (list, tuple)
+
+    def bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[tuple[TensorParameter, Any]], dict[str, Any]]:
+        """The operands, each with its parameter, and the attributes."""
+        try:
+            bound = self._python.bind(*args, **kwargs)
+        except TypeError as error:
+            raise UsageError(str(error)) from None
+        bound.apply_defaults()
+        given = bound.arguments
+        attributes = {name: _freeze(given[name]) for name in self.attribute_names}
+        operands: list[tuple[TensorParameter, Any]] = []
+        for parameter in self.tensors:
+            value = given[parameter.name]
+            if value is None and parameter.is_optional:
+                attributes[parameter.name] = None
+            elif not parameter.is_list:
+                operands.append((parameter, value))
+            elif isinstance(value, list | tuple):
+                operands += [(parameter, item) for item in value]
+            else:
+                raise UsageError(f"expected a list for {parameter.name}, got {value!r}")
+        return operands, attributes
+
+    def arguments(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """The keyword arguments for the op's body or one of its rules."""
+        result = dict(attributes)
+        rest = iter(inputs)
+        for parameter in self.tensors:
+            if parameter.name not in attributes:
+                result[parameter.name] = list(rest) if parameter.is_list else next(rest)
+        return result
+
+    def flatten(self, per_parameter: Sequence[Any], attributes: Mapping[str, Any]) -> list[Any]:
+        """From one item for each tensor parameter to one for each input of the node."""
+        result: list[Any] = []
+        for parameter, item in zip(self.tensors, per_parameter, strict=True):
+            if parameter.name not in attributes:
+                result += item if parameter.is_list else [item]
+        return result

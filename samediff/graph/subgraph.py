@@ -1,0 +1,76 @@
+"""A closed piece of graph, such as the body of a loop."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from samediff.errors import SameDiffError
+from samediff.graph import sizes
+from samediff.graph.graph import Graph
+from samediff.graph.sizes import Expr, Size
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import ancestors, replay
+
+
+@attrs.frozen(eq=False)
+class Subgraph:
+    """Results that are computed from the parameters and from literals alone."""
+
+    parameters: tuple[SDVariable, ...]
+    results: tuple[SDVariable, ...]
+
+    def inline(self, graph: Graph, arguments: Sequence[SDVariable]) -> list[SDVariable]:
+        return replay(graph, self.results, dict(zip(self.parameters, arguments, strict=True)))
+
+    def result_types(self, graph: Graph, types: Sequence[TensorType]) -> list[TensorType]:
+        # Without the memo, the cost would be exponential in how deeply bodies nest.
+        key = (self, *types)
+        if key not in graph.root.inferred:
+            graph.root.inferred[key] = self._infer(graph, types)
+        given = {
+            symbol
+            for type in types
+            for size in sizes.nested_expressions(type.shape)
+            for symbol in sizes.symbols(size)
+        }
+
+        def of_this_use(size: Expr) -> Size:
+            is_determined = graph.facts.is_bound(size) or given.issuperset(sizes.symbols(size))
+            return size if is_determined else sizes.open_size()
+
+        return [type.plain.map_sizes(of_this_use) for type in graph.root.inferred[key]]
+
+    def _infer(self, graph: Graph, types: Sequence[TensorType]) -> list[TensorType]:
+        declared = [result.type for result in self.results]
+        if list(types) == [parameter.type for parameter in self.parameters]:
+            return declared
+        with graph.child() as trial:
+            trial.is_planning = False
+            try:
+                return [v.type for v in self.inline(trial, [*map(trial.parameter, types)])]
+            except SameDiffError:
+                # It is no error unless the subgraph runs: it may be a branch for other sizes.
+                return [type.map_sizes(lambda _: sizes.open_size()) for type in declared]
+
+
+def outer_variables(body: Graph, results: Sequence[SDVariable]) -> list[SDVariable]:
+    """What the results, declared in the child graph `body`, take from its ancestors."""
+    used = ancestors(results, stop=lambda variable: variable.graph is not body)
+    return [variable for variable in used if variable.graph is not body]
+
+
+def close(
+    body: Graph,
+    parameters: Sequence[SDVariable],
+    results: Sequence[SDVariable],
+    outer: Sequence[SDVariable] | None = None,
+) -> tuple[Subgraph, list[SDVariable]]:
+    """The results as a subgraph, and the outer variables that it takes as further parameters."""
+    outer = outer_variables(body, results) if outer is None else list(outer)
+    with body.child() as closed:
+        closed.is_planning = False
+        given = {variable: closed.parameter(variable.type) for variable in (*parameters, *outer)}
+        return Subgraph(tuple(given.values()), tuple(replay(closed, results, given))), outer

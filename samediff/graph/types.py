@@ -1,0 +1,141 @@
+"""The static type of a variable, and the rules that many ops' types share."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Container, Sequence
+from typing import Any, TypeAlias
+
+import attrs
+
+from samediff.errors import ArgumentError, ShapeError, UsageError
+from samediff.graph import sizes
+from samediff.graph.dtypes import INT32, INT64, Array, DType
+from samediff.graph.facts import Facts
+from samediff.graph.sizes import Expr, Shape, Size
+
+PublicShape: TypeAlias = tuple[int | str | None, ...]
+Axes: TypeAlias = int | Sequence[int] | None
+
+_MOST_KNOWN_ELEMENTS = 64
+
+
+class UnknownRank(Exception):  # noqa: N818 - a signal to inference, never shown
+    """A rule read the sizes of a variable whose rank is not known before it is fed."""
+
+
+def _elements(array: Array | None) -> Shape | None:
+    return None if array is None else tuple(array.flat)
+
+
+@attrs.frozen
+class TensorType:
+    """A dtype and a shape, which is None where the rank is unknown.
+
+    `known` holds the elements of a small integer tensor as sizes, where shape arithmetic gave it.
+    """
+
+    dtype: DType
+    shape: Shape | None
+    known: Array | None = attrs.field(default=None, eq=_elements)
+
+    @classmethod
+    def of(cls, array: Array) -> TensorType:
+        could_be_sizes = array.dtype in (INT32, INT64) and array.size <= _MOST_KNOWN_ELEMENTS
+        return cls(array.dtype, array.shape, array.astype(object) if could_be_sizes else None)
+
+    @property
+    def plain(self) -> TensorType:
+        """The type without what is known of the elements."""
+        return self if self.known is None else attrs.evolve(self, known=None)
+
+    def map_sizes(self, function: Callable[[Expr], Size]) -> TensorType:
+        shape = sizes.map_nested(self.shape, function)
+        return self if shape == self.shape else attrs.evolve(self, shape=shape)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{'(...)' if self.shape is None else public_shape(self.shape)}"
+
+
+def public_shape(shape: Shape) -> PublicShape:
+    """The shape as users write it: an open size is its name if it has one, else None."""
+
+    def show(size: Size) -> int | str | None:
+        if isinstance(size, int):
+            return size
+        return str(size) if all(symbol.name for symbol in sizes.symbols(size)) else None
+
+    return tuple(map(show, shape))
+
+
+def describe(facts: Facts, shape: Sequence[Size]) -> PublicShape:
+    """The shape for a message, with the fed sizes where there are any."""
+    return public_shape(tuple(map(facts.current, shape)))
+
+
+def common_type(
+    facts: Facts, a: TensorType, b: TensorType, already_open: Container[Size] = ()
+) -> TensorType:
+    """The type that says only what holds for both. Sizes in `already_open` say nothing."""
+    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
+        return TensorType(a.dtype, None)
+    shape = (
+        m if m in already_open or facts.equal(m, n) else sizes.open_size()
+        for m, n in zip(a.shape, b.shape, strict=True)
+    )
+    return TensorType(a.dtype, tuple(shape))
+
+
+def broadcast_shapes(facts: Facts, *shapes: Shape) -> Shape:
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if shape != result:
+            pairs = itertools.zip_longest(reversed(result), reversed(shape), fillvalue=1)
+            merged = [_broadcast_sizes(facts, a, b) for a, b in pairs]
+            if None in merged:
+                shown = " and ".join(str(describe(facts, shape)) for shape in shapes)
+                raise ShapeError(f"expected shapes that broadcast together, got {shown}")
+            result = tuple(size for size in reversed(merged) if size is not None)
+    return result
+
+
+def _broadcast_sizes(facts: Facts, a: Size, b: Size) -> Size | None:
+    if a == 1:
+        return b
+    if b == 1 or (equal := facts.equal(a, b)):
+        return a
+    a_is_one, b_is_one = facts.equal(a, 1), facts.equal(b, 1)
+    if a_is_one or b_is_one:
+        return b if a_is_one else a
+    if equal is False and a_is_one is False and b_is_one is False:
+        return None
+    return a if a_is_one is False else b if b_is_one is False else sizes.open_size()
+
+
+def may_be_equal(facts: Facts, a: Sequence[Size], b: Sequence[Size]) -> bool:
+    """False only where the shapes are known to differ. While planning, all is known."""
+    return len(a) == len(b) and all(facts.equal(m, n) is not False for m, n in zip(a, b, strict=True))
+
+
+def as_integer(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise UsageError(f"expected an integer for {what}, got {value!r}") from None
+
+
+def normalize_axis(axis: int, rank: int) -> int:
+    if not -rank <= as_integer(axis, "an axis") < rank:
+        raise ShapeError(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def normalize_axes(axes: Axes, rank: int) -> tuple[int, ...]:
+    """Axes counted from the front, in the order given. None means all."""
+    if axes is None:
+        return tuple(range(rank))
+    result = tuple(normalize_axis(a, rank) for a in (axes if isinstance(axes, Sequence) else [axes]))
+    if len(set(result)) < len(result):
+        raise ArgumentError(f"expected distinct axes, got {axes}")
+    return result

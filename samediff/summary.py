@@ -1,0 +1,25 @@
+"""A graph as a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from samediff.graph.variable import SDVariable, VariableType
+
+
+def summarize(variables: Sequence[SDVariable], losses: Sequence[SDVariable]) -> str:
+    def source(variable: SDVariable) -> str:
+        if variable.node is None:
+            return variable.variable_type.value
+        return f"{variable.node.op.op_name}({', '.join(v.name for v in variable.node.inputs)})"
+
+    rows = [("name", "type", "from"), *((v.name, str(v.type), source(v)) for v in variables)]
+    name_width, type_width = (max(len(row[column]) for row in rows) for column in (0, 1))
+    lines = [f"{name:{name_width}}  {type:{type_width}}  {made}" for name, type, made in rows]
+    trainable = [v.stored for v in variables if v.variable_type is VariableType.VARIABLE]
+    count = sum(math.prod(value.shape) for value in trainable if value is not None)
+    lines += ["", f"{count:,} parameters in {len(trainable)} trainable variables"]
+    if losses:
+        lines.append(f"loss: {' + '.join(loss.name for loss in losses)}")
+    return "\n".join(lines)

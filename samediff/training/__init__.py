@@ -1,0 +1,1 @@
+"""Fitting a graph's variables to data."""
