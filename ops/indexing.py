@@ -57,7 +57,7 @@ def _positions(indices: SDVariable, length: Size) -> SDVariable:
         for extreme in (known.min(), known.max()) if known.size else ():
             _from_front(indices.graph.facts, extreme, length)
         if (known >= 0).all():
-            return indices
+            return cast(indices, INT64)
     indices = in_range(indices, -length, length, _OUT_OF_RANGE)
     return where(indices < 0, indices + length, indices)
 
@@ -194,7 +194,7 @@ def getitem(
     others = [axis for axis in range(x.rank) if axis not in axes]
     flat = selection.by_tensor[axes[0]]
     for axis in axes[1:]:
-        flat = cast(flat, INT64) * x.sizes[axis] + selection.by_tensor[axis]
+        flat = flat * x.sizes[axis] + selection.by_tensor[axis]
     shape = [x.sizes[axis] for axis in others]
     shape.insert(target, product(x.sizes[axis] for axis in axes))
     merged = regroup(permute(x, [*others[:target], *axes, *others[target:]]), shape)

@@ -1,0 +1,127 @@
+"""Placing a schedule's buffers in one piece of memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import attrs
+
+from samediff.backends.native.blocking import Blocking
+from samediff.backends.native.stages import Hold, Item, Placed, Stage, is_cut_in_order
+from samediff.backends.native.tasks import Buffer, Pointer
+from samediff.compiler.memory import Lifetime, MemoryPlan
+from samediff.graph.sizes import Size, Symbol, size_of
+
+
+@attrs.frozen
+class Place:
+    """A byte offset in the arena. With a `lane_stride`, each lane has room for one block there."""
+
+    offset: Size
+    lane_stride: Size | None = None
+
+
+@attrs.frozen
+class _Use:
+    position: int
+    member: Placed | None = None
+    pointer: Pointer | None = None
+
+
+class Arena:
+    """A buffer that never leaves its stage exists only one block at a time, and so stays in cache."""
+
+    def __init__(self, items: Sequence[Item], blockings: Mapping[Stage, Blocking]) -> None:
+        uses: dict[Buffer, list[_Use]] = defaultdict(list)
+        for position, item in enumerate(items):
+            if isinstance(item, Hold):
+                for buffer in item.buffers:
+                    uses[buffer].append(_Use(position))
+            for member in item.members if isinstance(item, Stage) else ():
+                for pointer in member.task.pointers:
+                    uses[pointer.buffer.storage].append(_Use(position, member, pointer))
+
+        shared: dict[Buffer, Lifetime] = {}
+        local: dict[int, list[Buffer]] = defaultdict(list)
+        for buffer, its_uses in uses.items():
+            first, last = its_uses[0].position, its_uses[-1].position
+            if buffer.register is not None:
+                continue
+            if first == last and _is_cut_in_order(its_uses):
+                local[first].append(buffer)
+            else:
+                shared[buffer] = Lifetime((buffer.size + buffer.slack) * buffer.dtype.itemsize, first, last)
+        _allow_overwriting(shared, uses, lambda use: use.position)
+
+        self._scratch: list[tuple[MemoryPlan, Symbol]] = []
+        in_scratch: list[tuple[Buffer, Size, Lifetime, Symbol]] = []
+        rooms = []
+        for position, buffers in local.items():
+            stage = items[position]
+            assert isinstance(stage, Stage)
+            lifetimes = _block_lifetimes(stage, blockings[stage], buffers, uses)
+            plan, lane_bytes = MemoryPlan(list(lifetimes.values())), Symbol()
+            self._scratch.append((plan, lane_bytes))
+            rooms.append(Lifetime(size_of(blockings[stage].lanes) * size_of(lane_bytes), position, position))
+            in_scratch += [(b, plan.offset(life), rooms[-1], lane_bytes) for b, life in lifetimes.items()]
+
+        self._plan = MemoryPlan([*shared.values(), *rooms])
+        self.places = {buffer: Place(self._plan.offset(life)) for buffer, life in shared.items()}
+        for buffer, offset, room, lane_bytes in in_scratch:
+            self.places[buffer] = Place(self._plan.offset(room) + offset, size_of(lane_bytes))
+
+    def bind(self, values: dict[Symbol, int], start: int) -> int:
+        """Add the offsets to `values`, and return the arena's size."""
+        for plan, lane_bytes in self._scratch:
+            values[lane_bytes] = plan.bind(values)
+        return self._plan.bind(values, start)
+
+
+def _is_cut_in_order(uses: Iterable[_Use]) -> bool:
+    return all(
+        use.member
+        and use.pointer
+        and use.member.cut is not None
+        and use.pointer.chunk_stride is None
+        and use.member.step(use.pointer) != 0
+        and is_cut_in_order(
+            use.pointer, use.member.task.axes[use.member.cut].extent, use.member.step(use.pointer)
+        )
+        for use in uses
+    )
+
+
+def _block_lifetimes(
+    stage: Stage, blocking: Blocking, buffers: Sequence[Buffer], uses: Mapping[Buffer, list[_Use]]
+) -> dict[Buffer, Lifetime]:
+    order = {member.task: position for position, member in enumerate(stage.members)}
+
+    def position(use: _Use) -> int:
+        assert use.member
+        return order[use.member.task]
+
+    lifetimes = {}
+    for buffer in buffers:
+        first, last = uses[buffer][0], uses[buffer][-1]
+        assert first.member
+        assert first.pointer
+        size = size_of(blocking.block_rows) * first.member.step(first.pointer) * buffer.dtype.itemsize
+        lifetimes[buffer] = Lifetime(size, position(first), position(last))
+    _allow_overwriting(lifetimes, uses, position)
+    return lifetimes
+
+
+def _allow_overwriting(
+    lifetimes: Mapping[Buffer, Lifetime], uses: Mapping[Buffer, list[_Use]], position: Callable[[_Use], int]
+) -> None:
+    """Let a task write over an input, if at that position nothing else touches the input."""
+    for buffer, lifetime in lifetimes.items():
+        member = uses[buffer][0].member
+        pairs = member.task.overwritable if member else ()
+        safe = [read for read, written in pairs if written.buffer.storage is buffer]
+        for old in dict.fromkeys(read.buffer.storage for read in safe):
+            if old in lifetimes and lifetimes[old].last == lifetime.first:
+                final = [use for use in uses[old] if position(use) == lifetime.first]
+                if all(use.member is member and any(use.pointer is p for p in safe) for use in final):
+                    lifetime.may_replace.append(lifetimes[old])

@@ -1,0 +1,206 @@
+"""Elementary functions on vectors of float or double, accurate to a few ulp.
+
+Each reduces its argument to a small range, and then sums a series that is long enough for the type.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+
+import numpy as np
+
+from samediff.backends.native.codegen.ir import I64, Value
+
+_LN2 = Decimal("0.693147180559945309417232121458176568075500134360")
+_HALF_PI = Decimal("1.570796326794896619231321691639751442098584699688")
+_LARGEST_REDUCED_ANGLE = 1e6
+
+
+def _pick(x: Value, single: int, double: int) -> int:
+    return single if x.type.bits == 32 else double
+
+
+def _mantissa_bits(x: Value) -> int:
+    return _pick(x, 23, 52)
+
+
+def _bias(x: Value) -> int:
+    return _pick(x, 127, 1023)
+
+
+def _bits(x: Value) -> Value:
+    return x.cast("bitcast", f"i{x.type.bits}")
+
+
+def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+    result = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        result = result.fma(x, coefficient)
+    return result
+
+
+def _pieces(constant: Decimal, bits: int, count: int) -> list[float]:
+    """Floats that sum to the constant. All but the last are short, so that multiples are exact."""
+    pieces = []
+    for _ in range(count - 1):
+        mantissa, exponent = math.frexp(float(constant))
+        pieces.append(math.ldexp(round(mantissa * 2**bits), exponent - bits))
+        constant -= Decimal(pieces[-1])
+    return [*pieces, float(constant)]
+
+
+def _ln2_pieces(x: Value) -> list[float]:
+    return _pieces(_LN2, _pick(x, 14, 40), 2)
+
+
+def _reduce(x: Value, period: Sequence[float]) -> tuple[Value, Value]:
+    """The nearest whole number n of periods in x, and the rest."""
+    # Adding this rounds to a whole number, which then stands in the low bits.
+    magic = x.like(1.5 * 2.0 ** _mantissa_bits(x))
+    shifted = x.fma(1 / sum(period), magic)
+    count = shifted - magic
+    for piece in period:
+        x = count.fma(-piece, x)
+    return _bits(shifted) - _bits(magic), x
+
+
+def _power_of_two(exponent: Value, like: Value) -> Value:
+    return ((exponent + _bias(like)) << _mantissa_bits(like)).cast("bitcast", like.type.element)
+
+
+def _at_most(x: Value, limit: float) -> Value:
+    return (x > limit).select(limit, x)  # This order keeps NaN.
+
+
+def _at_least(x: Value, limit: float) -> Value:
+    return (x < limit).select(limit, x)
+
+
+def _split_exponential(x: Value) -> tuple[Value, Value]:
+    """n and p with ``exp(x) = 2**n * (1 + p)``."""
+    n, rest = _reduce(x, _ln2_pieces(x))
+    series = _horner(rest, [1 / math.factorial(k) for k in range(2, _pick(x, 8, 14))])
+    return n, (rest * rest).fma(series, rest)
+
+
+def exp(x: Value) -> Value:
+    n, p = _split_exponential(_at_least(_at_most(x, _pick(x, 89, 710)), _pick(x, -105, -746)))
+    # In two halves, as 2**n itself may overflow or be subnormal.
+    half = _power_of_two(n >> 1, x)
+    return p.fma(half, half) * _power_of_two(n - (n >> 1), x)
+
+
+def expm1(x: Value) -> Value:
+    n, p = _split_exponential(_at_least(_at_most(x, _pick(x, 89, 710)), -40))
+    half = _power_of_two(n - 1, x)
+    return n.equals(0).select(p, p.fma(half, half - 0.5) * 2).intrinsic("copysign", x)
+
+
+def tanh(x: Value) -> Value:
+    size = _at_most(x.intrinsic("fabs"), 20)
+    n, p = _split_exponential(size + size)
+    scale = _power_of_two(n, x)
+    grown = p.fma(scale, scale - 1)
+    return (grown / (grown + 2)).intrinsic("copysign", x)
+
+
+def log(x: Value) -> Value:
+    mantissa_bits = _mantissa_bits(x)
+    is_subnormal = x < 2.0 ** (1 - _bias(x))
+    bits = _bits(is_subnormal.select(x * 2.0**mantissa_bits, x))
+    # x = 2**n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    n = (bits - _bits(x.like(math.sqrt(0.5)))) >> mantissa_bits
+    f = (bits - (n << mantissa_bits)).cast("bitcast", x.type.element) - 1
+    count = is_subnormal.select(n - mantissa_bits, n).cast("trunc", "i32").cast("sitofp", x.type.element)
+    s = f / (f + 2)
+    square = s * s
+    tail = square * _horner(square, [2 / (2 * k + 1) for k in range(1, _pick(x, 5, 11))])
+    high, low = _ln2_pieces(x)
+    result = count.fma(high, count.fma(low, (tail - f).fma(s, f)))
+    special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
+    return ((x > 0) & (x < math.inf)).select(result, special)
+
+
+def log1p(x: Value) -> Value:
+    total = x + 1
+    lost_in_sum = (x - (total - 1)) / total
+    correction = ((total > 0) & (total < math.inf)).select(lost_in_sum, 0)
+    return total.equals(1).select(x, log(total) + correction)
+
+
+def _sine(x: Value, quarter_turns: int, name: str) -> Value:
+    n, rest = _reduce(x.cast("fpext", "double"), _pieces(_HALF_PI, 32, 3))
+    n, rest = n.cast("trunc", f"i{x.type.bits}") + quarter_turns, rest.cast("fptrunc", x.type.element)
+    square = rest * rest
+
+    def series(first: int) -> Value:
+        powers = range(first, _pick(x, 11, 18), 2)
+        return _horner(square, [(-1) ** (k // 2) / math.factorial(k) for k in powers])
+
+    value = (n & 1).equals(0).select((rest * square).fma(series(3), rest), square.fma(series(2), 1))
+    value = (n & 2).equals(0).select(value, -value)
+    if not quarter_turns:
+        value = x.equals(0).select(x, value)
+    return _or_library(x.intrinsic("fabs") > _LARGEST_REDUCED_ANGLE, value, name, x)
+
+
+def sin(x: Value) -> Value:
+    return _sine(x, 0, "sin")
+
+
+def cos(x: Value) -> Value:
+    return _sine(x, 1, "cos")
+
+
+def _or_library(is_hard: Value, value: Value, name: str, *arguments: Value) -> Value:
+    """The value, with the C library's result in the rare lanes where the fast path fails."""
+    function = value.function
+    with function.when(is_hard.any(), value) as result:
+        with function.loop(0, function.constant(I64, value.type.lanes), carried=[value]) as loop:
+            first, *others = (argument.lane(loop.index) for argument in arguments)
+            text = f"insertelement {loop.carried[0]}, {first.intrinsic(name, *others)}, {loop.index}"
+            loop.carried = [function.emit(value.type, text)]
+        result[0] = is_hard.select(loop.carried[0], value)
+    return result[0]
+
+
+def power(a: Value, b: Value) -> Value:
+    if a.type.bits == 64:
+        return _or_library(a.function.constant(a.type.of("i1"), 1), a, "pow", a, b)
+    # Doubles have the digits to spare that exp(b * log(a)) loses.
+    exponent = b.cast("fpext", "double") * log(a.cast("fpext", "double"))
+    is_hard = (_bits(a) < 0) | exponent.differs(exponent)
+    return _or_library(is_hard, exp(exponent).cast("fptrunc", "float"), "pow", a, b)
+
+
+@functools.cache
+def _interpolated(function: Callable[[float], float], degree: int) -> list[float]:
+    """The coefficients of a polynomial that is close to the function from -1 to 1."""
+    chebyshev = np.polynomial.chebyshev
+    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(function), degree)))
+
+
+_ERF_NEAR, _ERF_FLAT = 1.0, 6.0
+# Maps x from _ERF_NEAR to _ERF_FLAT onto t = scale / (x + 2) + shift, from 1 to -1.
+_ERF_SCALE = 2 / (1 / (_ERF_NEAR + 2) - 1 / (_ERF_FLAT + 2))
+_ERF_SHIFT = 1 - _ERF_SCALE / (_ERF_NEAR + 2)
+
+
+def _scaled_erfc(t: float) -> float:
+    x = _ERF_SCALE / (t - _ERF_SHIFT) - 2
+    return math.erfc(x) * math.exp(x * x)
+
+
+def erf(x: Value) -> Value:
+    size = _at_most(x.intrinsic("fabs"), _ERF_FLAT)
+    square = size * size
+    terms = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(_pick(x, 10, 18))]
+    near = size * _horner(square, [term * 2 / math.sqrt(math.pi) for term in terms])
+    t = size.like(_ERF_SCALE) / (size + 2) + _ERF_SHIFT
+    n, p = _split_exponential(-square)
+    scale = _power_of_two(n, x)
+    far = 1 - p.fma(scale, scale) * _horner(t, _interpolated(_scaled_erfc, _pick(x, 6, 14)))
+    return (size < _ERF_NEAR).select(near, far).intrinsic("copysign", x)

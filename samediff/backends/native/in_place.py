@@ -1,0 +1,49 @@
+"""Writing new values over old ones, as soon as nothing else needs those."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from samediff.backends.native import loop_tasks
+from samediff.backends.native.codegen.target import Target
+from samediff.backends.native.tasks import Block, Buffer, View, Work
+from samediff.compiler.layout import Layout
+
+
+def update(block: Block, new_values: Mapping[Buffer, Buffer], target: Target) -> None:
+    """Make each buffer's contents end up in the buffer that it maps to.
+
+    The task that computes a value writes it there directly, if all readers of the old value and
+    all that may stop the run can go first. Otherwise it is copied at the end.
+    """
+    writers: dict[Buffer, list[Work]] = defaultdict(list)
+    readers: dict[Buffer, list[Work]] = defaultdict(list)
+    late: dict[Work, None] = {}
+    tainted: set[Buffer] = set()
+    for work in block.work:
+        written = {pointer.buffer for pointer in work.pointers if pointer.writes}
+        touched = {pointer.buffer for pointer in work.pointers}
+        if not written.isdisjoint(new_values) or not tainted.isdisjoint(touched):
+            late[work] = None
+            tainted |= written
+        for buffer in touched:
+            (writers if buffer in written else readers)[buffer].append(work)
+
+    can_wait = not any(work.may_stop for work in late)
+    copies: list[Work] = []
+    for new, old in new_values.items():
+        writer, *others = writers[new]
+        is_last_reader = all(reader is writer or reader not in late for reader in readers[old])
+        if can_wait and not others and is_last_reader and _may_overwrite(writer, old, new):
+            new.lives_in = old
+        else:
+            source, destination = (View(buffer, Layout.dense((old.size,))) for buffer in (new, old))
+            copies += loop_tasks.copy(source, destination, target)
+    block.work = [*(work for work in block.work if work not in late), *late, *copies]
+    block.protected.update(new_values.values())
+
+
+def _may_overwrite(writer: Work, old: Buffer, new: Buffer) -> bool:
+    safe = {id(read) for read, written in writer.overwritable if written.buffer is new}
+    return all(id(pointer) in safe for pointer in writer.pointers if pointer.buffer is old)

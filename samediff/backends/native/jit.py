@@ -1,0 +1,91 @@
+"""From a kernel's description to its address in this process."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import threading
+from pathlib import Path
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from samediff.backends.caching import remember
+from samediff.backends.native import codegen
+from samediff.backends.native.codegen.kernel import ENTRY, Kernel
+from samediff.backends.native.codegen.target import Target, host
+from samediff.backends.native.object_cache import ObjectCache
+
+_MOST_LOADED = 2048
+
+
+def object_code(kernel: Kernel, target: Target) -> bytes:
+    module = llvm.parse_assembly(kernel.emit(target))
+    module.triple = target.triple
+    module.verify()
+    code: bytes = _machine(target).emit_object(module)
+    return code
+
+
+@functools.cache
+def _machine(target: Target) -> Any:
+    features = [f"+{name}" for name in sorted(target.features)]
+    if target.cpu == llvm.get_host_cpu_name():
+        # A virtual machine may lack features that its CPU's name implies.
+        absent = [name for name, present in llvm.get_host_cpu_features().items() if not present]
+        features = [*(f"-{name}" for name in absent), *features]
+    return llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=",".join(features), opt=2, reloc="pic", codemodel="small", jit=True
+    )
+
+
+class Loaded:
+    """Machine code, which stays in memory for as long as this object lives."""
+
+    def __init__(self, library: Any) -> None:
+        self._library = library
+
+    def address(self, name: str = ENTRY) -> int:
+        address: int = self._library[name]
+        return address
+
+
+class Jit:
+    def __init__(self) -> None:
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        self.target = host()
+        self._linker = llvm.create_lljit_compiler()
+        self._disk = ObjectCache()
+        self._loaded: dict[Kernel, Loaded] = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+        # Code on disk is valid only for the generators, the LLVM and the CPU that made it.
+        sources = sorted(Path(codegen.__file__).parent.glob("*.py"))
+        generators = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+        cpu = self.target.triple, self.target.cpu, sorted(self.target.features)
+        self._origin = repr((generators, llvm.llvm_version_info, cpu))
+
+    def load(self, kernel: Kernel, *further_exports: str) -> Loaded:
+        with self._lock:
+            if kernel not in self._loaded:
+                builder = llvm.JITLibraryBuilder().add_object_img(self._object(kernel))
+                for name in (ENTRY, *further_exports):
+                    builder.export_symbol(name)
+                library = builder.add_current_process().link(self._linker, f"k{next(self._numbers)}")
+                remember(self._loaded, kernel, Loaded(library), _MOST_LOADED)
+            return self._loaded[kernel]
+
+    def _object(self, kernel: Kernel) -> bytes:
+        key = f"{self._origin} {kernel!r}"
+        code = self._disk.get(key)
+        if code is None:
+            code = object_code(kernel, self.target)
+            self._disk.put(key, code)
+        return code
+
+
+@functools.cache
+def shared_jit() -> Jit:
+    return Jit()

@@ -1,0 +1,175 @@
+"""Tasks for a matrix product: its tile, how it is cut, and whether its operands are packed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import attrs
+
+from samediff.backends.native.codegen.matmul import MatmulKernel, PackKernel
+from samediff.backends.native.codegen.target import Target
+from samediff.backends.native.loop_tasks import Partial
+from samediff.backends.native.tasks import (
+    Argument,
+    Axis,
+    Buffer,
+    Extent,
+    Pointer,
+    Task,
+    View,
+    footprint,
+)
+from samediff.compiler.layout import Layout
+from samediff.graph.dtypes import DType
+from samediff.graph.sizes import Shape, Size, Symbol, ceil_divide, product, size_of, typical
+
+Cut: TypeAlias = Literal["batch", "m", "n", "k"]
+
+_MOST_PARTIAL_BYTES = 128 * 1024  # Up to here, each thread may sum a result of its own.
+_CACHED_BYTES = 512 * 1024  # What stays in a core's second-level cache beside other data.
+_LONGEST_UNPACKED_ROW = 1024  # In bytes. Rows further apart compete for the same cache sets.
+
+
+@attrs.frozen
+class Packed:
+    """The right operand of a product, in panels."""
+
+    buffer: Buffer
+    offset: Size
+    depth_stride: Size
+    panel_stride: Size
+    batch_strides: Shape
+    footprint: object
+
+
+def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
+    """The rows and vectors of the tile that gets through `columns` soonest."""
+    lanes, wide = target.lanes(dtype), target.vector_registers >= 32
+    # Wider tiles load less for each multiplication, so they may waste a little more.
+    options = [(6, 4, 1.0), (8, 3, 1.02), (8, 2, 1.1), (8, 1, 1.3)] if wide else [(6, 2, 1.0), (8, 1, 1.3)]
+    costs = [-(-typical(columns) // (v * lanes)) * v * slowness for _, v, slowness in options]
+    return options[costs.index(min(costs))][:2]
+
+
+class Product:
+    """``a @ b`` into a new buffer. The caller provides `b` as `packed` asks."""
+
+    def __init__(self, a: View, b: View, target: Target) -> None:
+        self._a, self._b, self._target = a, b, target
+        self._dtype = a.buffer.dtype
+        *batch, self._m, self._k = a.layout.shape
+        self._n = b.layout.shape[-1]
+        self._batch_axes = [axis for axis, size in enumerate(batch) if size != 1]
+        self._batch = tuple(batch[axis] for axis in self._batch_axes)
+        self.result = View.new(self._dtype, (*batch, self._m, self._n))
+        self._rows, self.vectors = _tile(self._n, self._dtype, target)
+        self._width = self.vectors * target.lanes(self._dtype)
+        self._cut = self._choose_cut()
+
+    def _bytes(self, *sizes: Size) -> int:
+        return typical(product(sizes)) * self._dtype.itemsize
+
+    def _choose_cut(self) -> Cut:
+        m, n, k = self._m, self._n, self._k
+        if self._batch:
+            return "batch"
+        is_small = isinstance(m * n, int) and self._bytes(m, n) <= _MOST_PARTIAL_BYTES
+        if is_small and typical(k) >= max(typical(m), typical(n)) and not self.needs_packing:
+            # A weight gradient: cut along the examples, it joins the stage that made its operands.
+            return "k" if typical(k) > 32 else "m"
+        return "n" if self._bytes(k, n) > _CACHED_BYTES // 2 and typical(n) >= typical(m) and self._is_weight else "m"
+
+    @property
+    def _is_weight(self) -> bool:
+        return self._a.layout.strides[-1] == 1
+
+    @property
+    def needs_packing(self) -> bool:
+        *_, depth_stride, column_stride = self._b.layout.strides
+        return column_stride != 1 or abs(self._bytes(depth_stride)) > _LONGEST_UNPACKED_ROW
+
+    def _batch_strides(self, layout: Layout) -> Shape:
+        return tuple(layout.strides[axis] for axis in self._batch_axes)
+
+    def in_place(self) -> Packed:
+        layout = self._b.layout
+        strides = self._batch_strides(layout)
+        return Packed(self._b.buffer, layout.offset, layout.strides[-2], self._width, strides, footprint(layout))
+
+    def pack(self, source: View) -> tuple[Task, Packed]:
+        """`source` holds the values of `b`, and is contiguous along one of its last two axes."""
+        n, k, width, batch = self._n, self._k, self._width, self._batch
+        lanes, (depth_stride, column_stride) = self._target.lanes(self._dtype), source.layout.strides[-2:]
+        depth = ceil_divide(k, lanes) * lanes
+        strides = Layout.dense((*batch, ceil_divide(n, width) * width * depth)).strides[:-1]
+        if batch:
+            buffer = Buffer(self._dtype, batch[0] * strides[0])
+            axis, read, written = Axis(batch[0]), self._batch_strides(source.layout)[0], strides[0]
+        else:
+            buffer = Buffer(self._dtype, n * depth, slack=width * depth)
+            axis, read, written = Axis(n, width, width), column_stride, depth
+        transposes = column_stride != 1
+        arguments: list[Argument] = [
+            n if batch else Extent(n, [1]),
+            k,
+            Pointer(source.buffer, source.layout.offset, [read], footprint(source.layout)),
+            column_stride if transposes else depth_stride,
+            Pointer(buffer, 0, [written], reads=False, writes=True),
+            width * depth,
+            *self._batch_extents(),
+            *self._batch_strides(source.layout),
+            *strides,
+        ]
+        kernel = PackKernel(self._dtype, self.vectors, transposes, len(batch))
+        task = Task(kernel, arguments, [axis], 8 * product((*batch, n, k)))
+        return task, Packed(buffer, 0, width, width * depth, strides, None)
+
+    def _batch_extents(self) -> list[Argument]:
+        return [Extent(size, [1]) if i == 0 else size for i, size in enumerate(self._batch)]
+
+    def tasks(self, b: Packed) -> list[Task]:
+        a, c, cut = self._a.layout, self.result.layout, self._cut
+        sizes: dict[Cut, Size] = {"m": self._m, "n": self._n, "k": self._k}
+        batch_strides = self._batch_strides(a), b.batch_strides, self._batch_strides(c)
+        steps: dict[Cut, Sequence[Size]] = {
+            "m": (a.strides[-2], 0, c.strides[-2]),
+            "n": (0, b.panel_stride // self._width, 1),
+            "k": (a.strides[-1], b.depth_stride, 0),
+            "batch": [strides[0] for strides in batch_strides if strides],
+        }
+        a_step, b_step, c_step = steps[cut]
+        result = Pointer(self.result.buffer, 0, [c_step], footprint(c), reads=False, writes=True)
+        chunks, preparations, after = Symbol(), [], []
+        if cut == "k":
+            partial = Partial(self.result, "sum", size_of(chunks), self._dtype)
+            result = Pointer(partial.buffer, 0, [0], writes=True, chunk_stride=partial.stride)
+            preparations, after = [partial.clear_chunk(self._target)], [partial.combine()]
+        arguments: list[Argument] = [
+            *(Extent(size, [1]) if name == cut else size for name, size in sizes.items()),
+            int(cut == "k"),
+            Pointer(self._a.buffer, a.offset, [a_step], footprint(a)),
+            *a.strides[-2:],
+            Pointer(b.buffer, b.offset, [b_step], b.footprint),
+            b.depth_stride,
+            b.panel_stride,
+            result,
+            c.strides[-2],
+            *self._batch_extents(),
+            *(stride for strides in batch_strides for stride in strides),
+        ]
+        is_ragged = self._n // self._width * self._width != self._n
+        kernel = MatmulKernel(self._dtype, self._rows, self.vectors, is_ragged, len(self._batch))
+        padded = ceil_divide(self._n, self._width) * self._width
+        work = product((*self._batch, self._m, padded, self._k + 8)) * (16 // self._target.lanes(self._dtype))
+        return [Task(kernel, arguments, [self._axis()], work, (), preparations, chunks), *after]
+
+    def _axis(self) -> Axis:
+        if self._cut == "batch":
+            return Axis(self._batch[0])
+        if self._cut == "n":
+            return Axis(self._n, self._width, self._width)
+        if self._cut == "k":
+            return Axis(self._k, 1, 48)
+        # Each block goes through all of B, which has to pay off if B comes from further away.
+        return Axis(self._m, 2, 48 if self._bytes(self._k, self._n) <= _CACHED_BYTES else 192)

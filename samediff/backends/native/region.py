@@ -1,0 +1,77 @@
+"""A compiled region: one native call from inputs to outputs."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from samediff.backends.backend import Run
+from samediff.backends.native.builder import Builder
+from samediff.backends.native.codegen.machine import Outcome, Register, TableWord
+from samediff.backends.native.jit import shared_jit
+from samediff.backends.native.pool import aligned_bytes, shared_pool
+from samediff.backends.native.stages import schedule
+from samediff.backends.native.table import Table
+from samediff.backends.native.tasks import View
+from samediff.compiler.specialization import Computation
+from samediff.errors import SameDiffError
+from samediff.graph import sizes
+from samediff.graph.dtypes import Array
+from samediff.graph.sizes import SizeValues
+from samediff.ops.checks import failure
+
+
+class Region:
+    """It never changes. Each call borrows an arena, so any number can run at once."""
+
+    def __init__(self, computation: Computation) -> None:
+        self._outputs = computation.outputs
+        registers = itertools.count(Register.FIRST_ARRAY)
+        inputs = {v: View.new(v.dtype, v.sizes, next(registers)) for v in computation.inputs}
+        outputs = [(v, View.new(v.dtype, v.sizes, next(registers)).buffer) for v in computation.outputs]
+        updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
+        block = Builder(inputs, shared_jit().target, registers).compute(outputs, updates)
+        self.items = list(schedule(block))
+        self._table = Table(self.items, 2 + len(inputs) + len(outputs), next(registers))
+        self._arenas: list[Array] = []
+
+    def bind(self, values: SizeValues) -> Run:
+        pool, arenas, empty = shared_pool(), self._arenas, np.empty
+        words, arena_bytes = self._table.bind(values, pool.lanes, pool.address)
+        results = [(sizes.evaluate_nested(v.sizes, values), v.dtype) for v in self._outputs]
+        is_parallel, enter = bool(words[TableWord.POOL]), pool.run
+
+        def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
+            try:
+                arena = arenas.pop()
+            except IndexError:
+                arena = self._new_arena(arena_bytes)
+            if len(arena) < arena_bytes:
+                arena = self._new_arena(arena_bytes)
+            outputs = [empty(shape, dtype) for shape, dtype in results]
+            arguments = (words, arena, *arrays, *outputs)
+            while True:
+                if is_parallel:
+                    pool.wake()
+                if not (outcome := enter(arguments)):
+                    break
+                if outcome == Outcome.FAILED:
+                    raise self._failure(arena, values)
+            # Only an arena whose run ended well has a clean header, and may serve again.
+            arenas.append(arena)
+            return outputs
+
+        return run
+
+    def _new_arena(self, size: int) -> Array:
+        arena = aligned_bytes(size)
+        arena[: self._table.header_bytes] = 0
+        return arena
+
+    def _failure(self, arena: Array, values: SizeValues) -> SameDiffError:
+        node, offset = next((n, at) for n, at in self._table.records.items() if arena[at])
+        value = np.frombuffer(arena, node.output.dtype, 1, offset + 8).item()
+        attributes = {name: sizes.evaluate_nested(a, values) for name, a in node.attributes.items()}
+        return failure(value, attributes).at(node.declared)

@@ -1,0 +1,176 @@
+"""Kernel calls on buffers: the form between a region's nodes and its schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from samediff.backends.native.codegen.kernel import Kernel
+from samediff.backends.native.codegen.machine import Opcode
+from samediff.compiler.layout import Layout
+from samediff.graph.dtypes import DType
+from samediff.graph.node import Node
+from samediff.graph.sizes import Shape, Size, Symbol, product
+
+
+@attrs.define(eq=False)
+class Buffer:
+    """Memory for `size` elements and `slack` more.
+
+    It lies in the arena, unless a `register` holds its address or it `lives_in` another buffer.
+    """
+
+    dtype: DType
+    size: Size
+    slack: Size = 0
+    register: int | None = None
+    lives_in: Buffer | None = None
+
+    @property
+    def storage(self) -> Buffer:
+        return self if self.lives_in is None else self.lives_in.storage
+
+
+@attrs.frozen
+class View:
+    buffer: Buffer
+    layout: Layout
+
+    @classmethod
+    def new(cls, dtype: DType, shape: Shape, register: int | None = None) -> View:
+        return cls(Buffer(dtype, product(shape), register=register), Layout.dense(shape))
+
+    @property
+    def is_whole(self) -> bool:
+        layout = self.layout
+        return layout.is_dense and layout.offset == 0 and product(layout.shape) == self.buffer.size
+
+    def laid_out(self, layout: Layout) -> View:
+        return View(self.buffer, layout)
+
+
+@attrs.frozen
+class Axis:
+    """An axis along which a task can be cut into blocks.
+
+    Attributes:
+        granule: Blocks must start at a multiple of this.
+        least_block: Smaller blocks would be slow.
+    """
+
+    extent: Size
+    granule: int = 1
+    least_block: int = 1
+
+
+@attrs.frozen
+class Pointer:
+    """An argument that is an address.
+
+    Attributes:
+        steps: How far it moves for one row, along each of its task's axes.
+        footprint: Pointers with equal footprints and steps touch the same elements in each block.
+        chunk_stride: Set if each chunk of the stage has a partial result of its own.
+    """
+
+    buffer: Buffer
+    offset: Size = 0
+    steps: Sequence[Size] = ()
+    footprint: Hashable = None
+    reads: bool = True
+    writes: bool = False
+    chunk_stride: Size | None = None
+
+
+@attrs.frozen
+class Extent:
+    """An argument that is a loop's length: a block's rows times a scale, if cut along that axis."""
+
+    total: Size
+    scales: Sequence[Size | None]
+
+
+@attrs.frozen
+class Record:
+    """An argument that is the place where a `checked` node reports its failure."""
+
+    node: Node
+
+
+Argument: TypeAlias = Size | Pointer | Extent | Record
+
+
+@attrs.define(eq=False)
+class Task:
+    """One call of a kernel.
+
+    Attributes:
+        axes: The ways to cut it, best first.
+        work: In operations on single floats.
+        overwritable: Pairs of a pointer that it reads and one that may write to the same memory.
+        preparations: What has to run before each chunk.
+        chunks: Will stand for the number of chunks of its stage.
+    """
+
+    kernel: Kernel
+    arguments: Sequence[Argument]
+    axes: Sequence[Axis]
+    work: Size
+    overwritable: Sequence[tuple[Pointer, Pointer]] = ()
+    preparations: list[Task] = attrs.Factory(list)
+    chunks: Symbol = attrs.Factory(Symbol)
+
+    @property
+    def pointers(self) -> list[Pointer]:
+        return [argument for argument in self.arguments if isinstance(argument, Pointer)]
+
+    @property
+    def may_stop(self) -> bool:
+        return any(isinstance(argument, Record) for argument in self.arguments)
+
+
+class Label:
+    """A place in a schedule to jump to."""
+
+
+@attrs.frozen
+class Command:
+    """An instruction of the machine other than a stage, on a register or on a pointer."""
+
+    opcode: Opcode
+    target: int | Label
+    source: int | Pointer
+    addend: Size = 0
+
+
+@attrs.define(eq=False)
+class Control:
+    """A loop or a branch. Seen from outside, it is one task that touches `pointers`."""
+
+    code: Sequence[Command | Label | Block]
+    pointers: Sequence[Pointer]
+    axes: Sequence[Axis] = ()
+    overwritable: Sequence[tuple[Pointer, Pointer]] = ()
+    may_stop: bool = True  # By a failed check inside it, or by Ctrl-C.
+
+
+Work: TypeAlias = Task | Control
+
+
+@attrs.define(eq=False)
+class Block:
+    """Work in an order that can run.
+
+    Attributes:
+        protected: Buffers that must not change before all that may stop the run has passed.
+    """
+
+    work: list[Work] = attrs.Factory(list)
+    protected: set[Buffer] = attrs.Factory(set)
+
+
+def footprint(layout: Layout) -> Hashable:
+    moving = (pair for pair in zip(layout.shape, layout.strides, strict=True) if pair[0] != 1 and pair[1] != 0)
+    return layout.offset, frozenset(moving)
