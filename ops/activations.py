@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-import ml_dtypes
+import numpy as np
 
-from samediff.graph.dtypes import FLOATS
+from samediff.graph.dtypes import FLOATS, widened
 from samediff.graph.op import Gradients, composite, elementwise_type, formula, scalar
 from samediff.graph.registry import Family
 from samediff.graph.signature import Name, Operand
@@ -81,11 +81,11 @@ _SCALE, _QUARTIC = 1.7159, 1.41645
 def _rational_parts(x: SDVariable) -> tuple[SDVariable, SDVariable, SDVariable]:
     """u, |u| and (A - 1) / |u|. In these terms nothing cancels near 0."""
     # Far beyond where the function is flat, and just short of where u**4 overflows.
-    limit = float(ml_dtypes.finfo(x.dtype).max) ** 0.25 / 2
+    limit = float(np.finfo(widened(x.dtype)).max) ** 0.25 / 2
     u = maximum(minimum(x * (2 / 3), limit), -limit)
     # Unlike abs, this has a slope at 0, which higher derivatives need.
     size = where(u < 0, -u, u)
-    return u, size, 1 + size + _QUARTIC * (size * size * size)
+    return u, size, 1 + size * (1 + _QUARTIC * (u * u))
 
 
 @formula(family=Family.TRANSFORM_STRICT, op_num=37, tensorflow_name="RationalTanh", dtypes=FLOATS)
@@ -116,9 +116,9 @@ def _rational_tanh_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradien
 @formula(family=Family.TRANSFORM_STRICT, op_num=11, dtypes=FLOATS)
 def rational_tanh_derivative(x: Operand, *, name: Name = None) -> SDVariable:
     """The slope of `rational_tanh`: ``1.7159 * 2/3 * (1 + 2|u| + 4 * 1.41645 * |u|**3) / A**2``."""
-    _, size, excess = _rational_parts(x)
+    u, size, excess = _rational_parts(x)
     inverse = 1 / (1 + size * excess)
-    return (_SCALE * 2 / 3) * (1 + 2 * size + 4 * _QUARTIC * (size * size * size)) * inverse * inverse
+    return (_SCALE * 2 / 3) * (1 + size * (2 + 4 * _QUARTIC * (u * u))) * inverse * inverse
 
 
 @formula(family=Family.SCALAR, op_num=39, onnx_name="Relu", tensorflow_name="Relu", dtypes=FLOATS)

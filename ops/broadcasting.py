@@ -21,7 +21,11 @@ def broadcast_axes(x: SDVariable, shape: Sequence[Size]) -> list[int]:
     """The axes of `shape` along which `x` repeats. It is an error if `x` does not fit."""
     facts, extra = x.graph.facts, len(shape) - x.rank
     if extra >= 0:
-        axes = [i for i, size in enumerate(x.sizes, extra) if size == 1 or facts.equal(size, shape[i]) is False]
+        axes = [
+            i
+            for i, size in enumerate(x.sizes, extra)
+            if size == 1 or facts.equal(size, shape[i]) is False
+        ]
         if all(facts.equal(x.sizes[i - extra], 1) is not False for i in axes):
             return [*range(extra), *axes]
     raise ShapeError(

@@ -16,7 +16,9 @@ def _function(op_num: int, family: Family = Family.TRANSFORM_STRICT) -> OpOption
     return {"family": family, "op_num": op_num, "dtypes": FLOATS, "converts_integers": True}
 
 
-@scalar(**_function(1, Family.TRANSFORM_FLOAT), onnx_name="Sqrt", tensorflow_name="Sqrt", ufunc="sqrt")
+@scalar(
+    **_function(1, Family.TRANSFORM_FLOAT), onnx_name="Sqrt", tensorflow_name="Sqrt", ufunc="sqrt"
+)
 def sqrt(x: Operand, *, name: Name = None) -> TensorType:
     """The square root."""
     return elementwise_type(x)

@@ -7,6 +7,7 @@ from samediff.graph.op import Gradients, elementwise_type, formula, scalar
 from samediff.graph.signature import Name, Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
+from samediff.ops.logic import where
 
 
 @scalar(dtypes=FLOATS, converts_integers=True)
@@ -21,9 +22,22 @@ def _chain(xp: Any, gradient: Array, slope: Array) -> Any:
 
 
 @chain.do_diff
-def _chain_diff(gradient: SDVariable, slope: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _chain_diff(
+    gradient: SDVariable, slope: SDVariable, *, grad: SDVariable, **_: Any
+) -> Gradients:
     # As a product. Differentiating the selection would give a zero Hessian at a minimum.
-    return chain(grad, slope), chain(grad, gradient)
+    return chain(grad, slope), chain_both(grad, gradient)
+
+
+@formula(dtypes=FLOATS)
+def chain_both(a: Operand, b: Operand, *, name: Name = None) -> SDVariable:
+    """The product of two gradients, which is 0 wherever either is."""
+    return where(b == 0, 0, chain(a, b))
+
+
+@chain_both.do_diff
+def _chain_both_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+    return chain_both(grad, b), chain_both(grad, a)
 
 
 def no_gradient(**_: Any) -> Gradients:

@@ -24,6 +24,7 @@ from samediff.ops.logic import where
 from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import narrow, permute, regroup, window, with_size
 
+_HUGE_STEP = 2**31
 _OUT_OF_RANGE = "index {value} is out of range for an axis of size {limit}"
 
 
@@ -89,13 +90,12 @@ def _slice_extent(
     def clamp(bound: Size | None, default: Size) -> Size:
         if bound is None:
             return default
-        if isinstance(bound, int):
-            # Huge bounds stand for the ends. Cut down, they cannot overflow a stride.
-            bound = max(-(2**62), min(bound, 2**62))
         from_front = facts.at_most(0, bound)
         if from_front is None:
             return open_size()
-        return sizes.minimum(bound, highest) if from_front else sizes.maximum(bound + length, lowest)
+        return (
+            sizes.minimum(bound, highest) if from_front else sizes.maximum(bound + length, lowest)
+        )
 
     first = clamp(start, lowest if step > 0 else highest)
     span = clamp(stop, highest if step > 0 else lowest) - first
@@ -126,12 +126,16 @@ class _Selection:
         elif isinstance(item, tuple):
             start, stop = self._bound(item[0]), self._bound(item[1])
             first, count = _slice_extent(facts, start, stop, item[2], self.next_length)
-            self._window(first, item[2], count)
+            # A step that is never taken could overflow a stride.
+            is_moot = abs(item[2]) > _HUGE_STEP and facts.at_most(count, 1)
+            self._window(first, 1 if is_moot else item[2], count)
             self.shape.append(count)
         elif item == MASK:
             self._mask(next(self.tensors), next(self.tensors))
         elif item == TENSOR or self.ints_are_tensors:
-            indices = next(self.tensors) if item == TENSOR else as_variable(self.x.graph.current, item)
+            indices = (
+                next(self.tensors) if item == TENSOR else as_variable(self.x.graph.current, item)
+            )
             self._index(_positions(indices, self.next_length))
         else:
             self._window(_from_front(facts, int(item), self.next_length), 1, 1)

@@ -97,7 +97,9 @@ def layer_norm(
     """Bring the last axis to mean 0 and variance 1, then scale and shift it."""
     centred = x - reduce_mean(x, -1, keepdims=True)
     _require_shape("gain", gain, x.sizes[-1:])
-    result = centred * (1 / sqrt(reduce_mean(centred * centred, -1, keepdims=True) + epsilon)) * gain
+    result = (
+        centred * (1 / sqrt(reduce_mean(centred * centred, -1, keepdims=True) + epsilon)) * gain
+    )
     if bias is None:
         return result
     _require_shape("bias", bias, x.sizes[-1:])

@@ -66,7 +66,9 @@ def _reduce_loss(
         return total
     if weights is None:
         return total / maximum(product(losses.sizes), 1)
-    count = reduce_sum(weights if reduction == "mean_by_weight" else cast(weights != 0, total.dtype))
+    count = reduce_sum(
+        weights if reduction == "mean_by_weight" else cast(weights != 0, total.dtype)
+    )
     return where(count == 0, 0, total / count)
 
 

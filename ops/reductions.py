@@ -21,14 +21,18 @@ from samediff.ops.primitives.views import regroup
 def _reduced(x: SDVariable, kind: Reduction, axis: Axes, keepdims: bool) -> SDVariable:
     axes = normalize_axes(axis, x.rank)
     result = reduce(x, kind, sorted(axes))
-    return result if keepdims else regroup(result, [n for i, n in enumerate(x.sizes) if i not in axes])
+    return (
+        result if keepdims else regroup(result, [n for i, n in enumerate(x.sizes) if i not in axes])
+    )
 
 
 def _extreme(x: SDVariable, kind: Reduction, axis: Axes, keepdims: bool) -> SDVariable:
     facts = x.graph.facts
     for i in normalize_axes(axis, x.rank):
         if facts.at_most(1, x.sizes[i]) is False:
-            raise ShapeError(f"expected elements along axis {i}, got shape {describe(facts, x.sizes)}")
+            raise ShapeError(
+                f"expected elements along axis {i}, got shape {describe(facts, x.sizes)}"
+            )
     return _reduced(x, kind, axis, keepdims)
 
 

@@ -85,7 +85,9 @@ def squeeze(x: Operand, axis: int | Sequence[int], *, name: Name = None) -> SDVa
     facts, axes = x.graph.facts, normalize_axes(axis, x.rank)
     for i in axes:
         if facts.equal(x.sizes[i], 1) is False:
-            raise ShapeError(f"expected size 1 along axis {i}, got shape {describe(facts, x.sizes)}")
+            raise ShapeError(
+                f"expected size 1 along axis {i}, got shape {describe(facts, x.sizes)}"
+            )
     return regroup(x, [size for i, size in enumerate(x.sizes) if i not in axes])
 
 

@@ -82,7 +82,9 @@ class SameDiff(namespaces.BaseOps):
     ) -> SDVariable:
         """An input. In `shape`, None is an open size, and a string is an open size with a name."""
         with _declaring("placeholder", name):
-            return self._graph.placeholder(name, shape, self.dtype if dtype is None else as_dtype(dtype))
+            return self._graph.placeholder(
+                name, shape, self.dtype if dtype is None else as_dtype(dtype)
+            )
 
     def var(
         self,
@@ -108,7 +110,9 @@ class SameDiff(namespaces.BaseOps):
                 declaration.require_reusable(self[full_name], sizes, wanted)
                 return self[full_name]
             self._graph.names.require_free(full_name)
-            array = declaration.initial_value(value, sizes, wanted, init, self.dtype, lambda: self._rng)
+            array = declaration.initial_value(
+                value, sizes, wanted, init, self.dtype, lambda: self._rng
+            )
             return self._graph.holding(name, array, VariableType.VARIABLE)
 
     def constant(self, name: str, value: Any) -> SDVariable:
@@ -147,7 +151,9 @@ class SameDiff(namespaces.BaseOps):
     @property
     def inputs(self) -> list[str]:
         """The names of the placeholders."""
-        return [v.name for v in self._graph.variables if v.variable_type is VariableType.PLACEHOLDER]
+        return [
+            v.name for v in self._graph.variables if v.variable_type is VariableType.PLACEHOLDER
+        ]
 
     @property
     def outputs(self) -> list[str]:
@@ -173,7 +179,11 @@ class SameDiff(namespaces.BaseOps):
     # Running
 
     def output(
-        self, feeds: Feeds | None = None, outputs: References | None = None, *, training: bool = False
+        self,
+        feeds: Feeds | None = None,
+        outputs: References | None = None,
+        *,
+        training: bool = False,
     ) -> dict[str, Array]:
         """The values of the outputs by name. Only what they need is run, or has to be fed."""
         wanted = self._outputs if outputs is None else self._graph.resolve_all(outputs)
@@ -196,7 +206,9 @@ class SameDiff(namespaces.BaseOps):
 
         They are ordinary variables, so they can be differentiated again.
         """
-        return self._graph.derive(lambda: transforms.vjp(self[y], self._graph.resolve_all(xs), grad_y))
+        return self._graph.derive(
+            lambda: transforms.vjp(self[y], self._graph.resolve_all(xs), grad_y)
+        )
 
     def calculate_gradients(
         self, feeds: Feeds | None = None, wrt: References | None = None, *, training: bool = False
@@ -242,7 +254,9 @@ class SameDiff(namespaces.BaseOps):
         `batch_size` and `shuffle` apply to a dict of arrays. A `batch_size` of None is all of it.
         """
         batches = batches_of(data, batch_size, self._rng if shuffle else None)
-        validation = None if validation_data is None else batches_of(validation_data, batch_size, None)
+        validation = (
+            None if validation_data is None else batches_of(validation_data, batch_size, None)
+        )
         return fit(self._trainer, batches, epochs, validation)
 
 

@@ -11,10 +11,10 @@ from samediff.autodiff.gradients import gradients
 from samediff.backends.program import converted
 from samediff.backends.runner import Runner, split_feeds
 from samediff.errors import ArgumentError, DTypeError, GradientCheckError
+from samediff.front import Reference, References, SameDiff
 from samediff.graph.dtypes import FLOAT64, FLOATS, Array
 from samediff.graph.variable import Feeds, SDVariable, VariableType
 from samediff.graph.walk import ancestors
-from samediff.front import Reference, References, SameDiff
 
 
 def check_gradients(
@@ -42,7 +42,9 @@ def check_gradients(
     """
     graph = sd._graph
     names, values = split_feeds(feeds)
-    point = {v: converted(v, value) for v, value in zip(graph.resolve_all(names), values, strict=True)}
+    point = {
+        v: converted(v, value) for v, value in zip(graph.resolve_all(names), values, strict=True)
+    }
     ys = graph.resolve_all(sd.loss_variables if y is None else y)
     used = ancestors(ys, point.__contains__)
     free = [v for v in used if v.variable_type is VariableType.VARIABLE or v in point]
@@ -80,7 +82,9 @@ class _Check:
         fed, graph = list(self.point), self.runner.graph.current
         compute = self.runner.function(fed, ys, training=False)
         # A plain sum would hide errors that cancel, as all do in a softmax.
-        weights = [self.rng.uniform(0.5, 1.5, value.shape) for value in compute(*self.point.values())]
+        weights = [
+            self.rng.uniform(0.5, 1.5, value.shape) for value in compute(*self.point.values())
+        ]
         seeds = [(y, graph.literal(weight)) for y, weight in zip(ys, weights, strict=True)]
         slopes = gradients(seeds, self.xs, stop=self.point)
         analytic = self.runner.function(fed, slopes, training=False)(*self.point.values())
@@ -89,12 +93,16 @@ class _Check:
             moved = self.point[x].copy()
             moved[index] += shift
             results = compute(*(self.point | {x: moved}).values())
-            return sum(float(np.sum(w * result)) for w, result in zip(weights, results, strict=True))
+            return sum(
+                float(np.sum(w * result)) for w, result in zip(weights, results, strict=True)
+            )
 
         for x, slope in zip(self.xs, analytic, strict=True):
             for position in sorted(self.rng.permutation(slope.size)[: self.most_elements]):
                 index = tuple(map(int, np.unravel_index(position, slope.shape)))
-                numeric = (shifted(x, index, self.step) - shifted(x, index, -self.step)) / (2 * self.step)
+                numeric = (shifted(x, index, self.step) - shifted(x, index, -self.step)) / (
+                    2 * self.step
+                )
                 if not abs(slope[index] - numeric) <= self.atol + self.rtol * abs(numeric):
                     raise GradientCheckError(
                         f"the derivative of order {level} for {x.name!r} at {index} is "

@@ -113,7 +113,11 @@ def while_loop(
             test, tested = close(inner, current, [as_predicate(inner, cond(*current))])
 
         # The op carries the condition too, and the number of passes, which gradients need.
-        carried = [*test.inline(graph, [*state, *tested]), graph.literal(np.zeros((), INT64)), *state]
+        carried = [
+            *test.inline(graph, [*state, *tested]),
+            graph.literal(np.zeros((), INT64)),
+            *state,
+        ]
         with graph.child() as inner:
             before = [inner.parameter(v.type.plain) for v in (*carried[:2], *current)]
             after = advance.inline(inner, [*before[2:], *used])

@@ -49,8 +49,12 @@ def run(op: AnyOp, args: Sequence[Any], kwargs: Mapping[str, Any], out: Array | 
 def _require_room(op: AnyOp, out: Array, values: Sequence[Array]) -> None:
     context = f"{op.op_name}.run"
     if len(values) != 1 or not isinstance(out, np.ndarray) or not out.flags.writeable:
-        raise ArgumentError("expected out to be a writable array for the one result").within(context)
+        raise ArgumentError("expected out to be a writable array for the one result").within(
+            context
+        )
     if out.shape != values[0].shape:
-        raise ShapeError(f"expected out of shape {values[0].shape}, got {out.shape}").within(context)
+        raise ShapeError(f"expected out of shape {values[0].shape}, got {out.shape}").within(
+            context
+        )
     if out.dtype != values[0].dtype:
         raise DTypeError(f"expected out of {values[0].dtype}, got {out.dtype}").within(context)

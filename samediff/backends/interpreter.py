@@ -91,7 +91,9 @@ class Schedule:
         self._inputs, self._outputs = computation.inputs, computation.outputs
         given = set(computation.inputs)
         used = ancestors(computation.results, lambda v: v in given or v in from_sizes)
-        self._fixed = [v for v in used if v not in given and (v in from_sizes or v.stored is not None)]
+        self._fixed = [
+            v for v in used if v not in given and (v in from_sizes or v.stored is not None)
+        ]
         self._prelude = [(n, _PrimitiveStep(n, context)) for n in nodes_for(self._fixed)]
 
         inputs = [*computation.inputs, *(v for v in self._fixed if v.stored is None)]
@@ -103,17 +105,28 @@ class Schedule:
         ]
         is_compiled = any(isinstance(part, Computation) for part, _ in self._steps)
         self._updates = {} if is_compiled else computation.updates
-        self._copied = {i for i in self._shared_outputs() if not (lends and self._outputs[i] in given)}
+        self._copied = {
+            i for i in self._shared_outputs() if not (lends and self._outputs[i] in given)
+        }
 
     def _shared_outputs(self) -> set[int]:
-        new = {v for p, _ in self._steps if not (isinstance(p, Node) and p.op.is_view) for v in p.outputs}
+        new = {
+            v
+            for p, _ in self._steps
+            if not (isinstance(p, Node) and p.op.is_view)
+            for v in p.outputs
+        }
         first = {variable: i for i, variable in reversed(list(enumerate(self._outputs)))}
         return {i for i, v in enumerate(self._outputs) if v not in new or first[v] != i}
 
     def bind(self, values: SizeValues) -> Run:
         fixed = self._fixed_values(values)
         runs = [step.bind(values) for _, step in self._steps]
-        if len(runs) == 1 and not self._copied and isinstance(only := self._steps[0][0], Computation):
+        if (
+            len(runs) == 1
+            and not self._copied
+            and isinstance(only := self._steps[0][0], Computation)
+        ):
             if [*map(id, only.outputs)] == [*map(id, self._outputs)]:
                 return _direct(runs[0], only.inputs, self._inputs, fixed)
         return functools.partial(self._run, runs, fixed)
@@ -130,7 +143,9 @@ class Schedule:
     @functools.cached_property
     def _expiring(self) -> list[list[SDVariable]]:
         """For each step, the values that nothing needs after it."""
-        last_use = {v: i for i, (part, _) in enumerate(self._steps) for v in (*part.outputs, *part.inputs)}
+        last_use = {
+            v: i for i, (part, _) in enumerate(self._steps) for v in (*part.outputs, *part.inputs)
+        }
         for variable in (*self._outputs, *self._updates, *self._updates.values()):
             last_use.pop(variable, None)
         expiring: list[list[SDVariable]] = [[] for _ in self._steps]
@@ -163,7 +178,10 @@ class Schedule:
 
 
 def _direct(
-    run: Run, wanted: Sequence[SDVariable], inputs: Sequence[SDVariable], fixed: dict[SDVariable, Array]
+    run: Run,
+    wanted: Sequence[SDVariable],
+    inputs: Sequence[SDVariable],
+    fixed: dict[SDVariable, Array],
 ) -> Run:
     """The usual case of one region, which needs only its inputs put in order."""
     extra = tuple(fixed.values())
@@ -194,7 +212,9 @@ class _PrimitiveStep:
             attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
         if self._bodies:
             or_zero = defaultdict(int, values)
-            attributes["types"] = [v.type.map_sizes(lambda n: sizes.evaluate(n, or_zero)) for v in node.outputs]
+            attributes["types"] = [
+                v.type.map_sizes(lambda n: sizes.evaluate(n, or_zero)) for v in node.outputs
+            ]
         is_list = node.op.signature.returns_list
 
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:

@@ -42,11 +42,15 @@ class Program:
         if len(is_fed) < len(fed):
             twice = next(v for i, v in enumerate(fed) if v in set(fed[:i]))
             raise FeedError(f"{twice.name!r} is fed twice")
-        used = dict.fromkeys([*ancestors([*outputs, *updates.values()], is_fed.__contains__), *updates])
+        used = dict.fromkeys(
+            [*ancestors([*outputs, *updates.values()], is_fed.__contains__), *updates]
+        )
         unfed = [v for v in used if v not in is_fed]
         if missing := [v for v in unfed if v.variable_type is VariableType.PLACEHOLDER]:
             shown = ", ".join(f"{v.name!r} (declared at {v.origin})" for v in missing)
-            raise FeedError(f"expected a feed for the placeholder{'s' * (len(missing) > 1)} {shown}")
+            raise FeedError(
+                f"expected a feed for the placeholder{'s' * (len(missing) > 1)} {shown}"
+            )
         state = {v: v.stored for v in unfed if v.stored is not None and not graph.is_fixed(v)}
 
         self.revision = graph.revision
@@ -60,7 +64,11 @@ class Program:
         feeds, shapes = [], []
         for position, variable, dtype in self._feeds:
             value = values[position]
-            if type(value) is not np.ndarray or value.dtype is not dtype or not value.flags.c_contiguous:
+            if (
+                type(value) is not np.ndarray
+                or value.dtype is not dtype
+                or not value.flags.c_contiguous
+            ):
                 value = converted(variable, value)
             feeds.append(value)
             shapes.append(value.shape)
@@ -77,4 +85,6 @@ def converted(variable: SDVariable, value: Any) -> Array:
     try:
         return arrays.convert(value, variable.dtype)
     except SameDiffError as error:
-        raise error.within(f"the feed for {variable.name!r} (declared at {variable.origin})") from None
+        raise error.within(
+            f"the feed for {variable.name!r} (declared at {variable.origin})"
+        ) from None

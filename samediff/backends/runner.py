@@ -24,7 +24,9 @@ def split_feeds(feeds: Feeds | None) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     try:
         return tuple(feeds.keys()), tuple(feeds.values())
     except AttributeError:
-        raise UsageError(f"expected feeds as a dict by name, got a {type(feeds).__name__}") from None
+        raise UsageError(
+            f"expected feeds as a dict by name, got a {type(feeds).__name__}"
+        ) from None
 
 
 class Runner:

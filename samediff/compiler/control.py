@@ -58,7 +58,9 @@ def _lower_while(
     _require_same_shapes(carried, results)
     outer = _outer_variables(graph, scope, results)
     planned = PlannedBody((*carried, *outer), tuple(results))
-    return graph.add_node(while_op, [*initial, *outer], {"body": planned}, [v.type for v in carried])
+    return graph.add_node(
+        while_op, [*initial, *outer], {"body": planned}, [v.type for v in carried]
+    )
 
 
 _LOWERINGS: dict[AnyOp, Any] = {while_op: _lower_while}

@@ -40,7 +40,9 @@ def fuse(nodes: Sequence[Node], results: Sequence[SDVariable]) -> list[Fused | N
     graph = _Dependencies(nodes)
     waves = _waves(graph)
     _sink(graph, waves, {graph.base(variable) for variable in results})
-    groups = [group for wave in waves for part in _connected(graph, wave) for group in _capped(part)]
+    groups = [
+        group for wave in waves for part in _connected(graph, wave) for group in _capped(part)
+    ]
 
     group_of = {node: number for number, group in enumerate(groups) for node in group}
     needed = {graph.base(variable) for variable in results}
@@ -149,7 +151,9 @@ def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable
     wave_of = {node: number for number, wave in enumerate(waves) for node in wave}
 
     def is_stored(node: Node) -> bool:
-        return node.output in results or any(wave_of[e.consumer] != wave_of[node] for e in graph.uses[node])
+        return node.output in results or any(
+            wave_of[e.consumer] != wave_of[node] for e in graph.uses[node]
+        )
 
     for node in reversed(graph.edges):
         uses = graph.uses[node]
@@ -158,7 +162,9 @@ def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable
         first = min(wave_of[edge.consumer] for edge in uses)
         if first > wave_of[node] and all(e.can_fuse for e in uses if wave_of[e.consumer] == first):
             beside = {e.producer for e in graph.edges[node] if wave_of[e.producer] == wave_of[node]}
-            is_freed = node.output not in results and all(wave_of[e.consumer] == first for e in uses)
+            is_freed = node.output not in results and all(
+                wave_of[e.consumer] == first for e in uses
+            )
             if sum(not is_stored(producer) for producer in beside) <= is_freed:
                 wave_of[node] = first
     for wave in waves:
@@ -175,7 +181,11 @@ def _connected(graph: _Dependencies, wave: list[Node]) -> Iterator[list[Node]]:
     shared: dict[Node, list[SDVariable]] = {}
     users: dict[SDVariable, list[Node]] = defaultdict(list)
     for node in wave:
-        full = [v for v in node.inputs if v.stored is None and without_ones(v.sizes) == graph.space[node]]
+        full = [
+            v
+            for v in node.inputs
+            if v.stored is None and without_ones(v.sizes) == graph.space[node]
+        ]
         shared[node] = [node.output, *map(graph.base, full)]
         for variable in shared[node]:
             users[variable].append(node)

@@ -35,7 +35,10 @@ class Layout:
         return Layout(shape, strides, self.offset)
 
     def expanded(self, shape: Shape) -> Layout:
-        own = (0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True))
+        own = (
+            0 if size == 1 else stride
+            for size, stride in zip(self.shape, self.strides, strict=True)
+        )
         return Layout(shape, (*[0] * (len(shape) - len(self.shape)), *own), self.offset)
 
     def windowed(self, starts: Sequence[Size], steps: Sequence[int], shape: Shape) -> Layout:
@@ -81,4 +84,6 @@ def runs(shape: Shape, all_strides: Sequence[Shape]) -> list[range]:
         for axis in range(len(shape))
         if axis == 0 or any(s[axis - 1] != s[axis] * shape[axis] for s in all_strides)
     ]
-    return [range(start, end) for start, end in zip(starts, [*starts[1:], len(shape)], strict=False)]
+    return [
+        range(start, end) for start, end in zip(starts, [*starts[1:], len(shape)], strict=False)
+    ]

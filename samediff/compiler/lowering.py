@@ -148,7 +148,9 @@ class LoweredGraph(Graph):
                 "a composite cannot compute with a size that depends on the data inside it; "
                 "declare the op that gives that size on its own"
             )
-        results = self.add_node(op, inputs, attributes, self._declared_types(op, inputs, attributes))
+        results = self.add_node(
+            op, inputs, attributes, self._declared_types(op, inputs, attributes)
+        )
         self._wait_for(results)
         self.deferred.update(result.node for result in results if result.node)
         return results
@@ -159,7 +161,11 @@ class LoweredGraph(Graph):
         self.waiting.update(variables)
 
     def _fold(
-        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any], type: TensorType
+        self,
+        op: AnyOp,
+        inputs: Sequence[SDVariable],
+        attributes: Mapping[str, Any],
+        type: TensorType,
     ) -> SDVariable | None:
         values = [variable.stored for variable in inputs]
         if op in (expand, structural_zero) or not _is_small(type) or any(v is None for v in values):

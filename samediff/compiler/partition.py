@@ -41,7 +41,9 @@ def partition(
         members[phase[node]].append(node)
 
     last = max(members) + max(members) % 2
-    wanted = dict.fromkeys(v for v in computation.outputs if v.node in compiled and phase[v.node] < last)
+    wanted = dict.fromkeys(
+        v for v in computation.outputs if v.node in compiled and phase[v.node] < last
+    )
     # Views and old values are taken by the last region, before it overwrites what they show.
     rest = [
         v

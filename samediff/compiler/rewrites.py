@@ -104,7 +104,9 @@ def _drop_same_shape(x: SDVariable, shape: Shape) -> SDVariable | None:
 
 
 @_rewrites(window, unwindow)
-def _drop_whole_window(x: SDVariable, starts: Shape, steps: Shape, shape: Shape) -> SDVariable | None:
+def _drop_whole_window(
+    x: SDVariable, starts: Shape, steps: Shape, shape: Shape
+) -> SDVariable | None:
     is_whole = x.sizes == shape and set(starts) <= {0} and set(steps) <= {1}
     return x if is_whole else None
 
@@ -205,7 +207,9 @@ def _negate_twice(x: SDVariable) -> SDVariable | None:
 
 @_rewrites(chain)
 def _chain_as_product(gradient: SDVariable, slope: SDVariable) -> SDVariable | None:
-    is_safe = bool(_number(gradient)) or (_number(slope) is not None and math.isfinite(_number(slope)))
+    is_safe = bool(_number(gradient)) or (
+        _number(slope) is not None and math.isfinite(_number(slope))
+    )
     return gradient * slope if is_safe else None
 
 
@@ -213,6 +217,8 @@ def _chain_as_product(gradient: SDVariable, slope: SDVariable) -> SDVariable | N
 def _choose_early(condition: SDVariable, a: SDVariable, b: SDVariable) -> SDVariable | None:
     if _number(condition) is not None:
         return a if _number(condition) else b
+    if a is b:
+        return a
     for zero, other in ((a, b), (b, a)):
         if _is_structural_zero(zero) and _number(other) == 0:
             return zero

@@ -39,7 +39,9 @@ class Computation:
     def numbers(self, arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
         """All that a plan may depend on: the shapes, then the elements of what is read."""
         pairs = zip(self.inputs, arrays, strict=True)
-        elements = [tuple(array.ravel().tolist()) for variable, array in pairs if variable in self.read]
+        elements = [
+            tuple(array.ravel().tolist()) for variable, array in pairs if variable in self.read
+        ]
         return (*(array.shape for array in arrays), *elements)
 
 
@@ -149,4 +151,6 @@ def _split(graph: LoweredGraph, whole: Computation) -> tuple[Computation, Comput
     crossing = list(dict.fromkeys([*computed, *whole.updates]))
     # Sizes that cross as tensors stay readable, so that no further plan is needed to read them.
     read = frozenset(v for v in crossing if v in graph.needed_values or v.type.known is not None)
-    return Computation(whole.inputs, crossing), Computation(crossing, whole.outputs, whole.updates, read)
+    return Computation(whole.inputs, crossing), Computation(
+        crossing, whole.outputs, whole.updates, read
+    )

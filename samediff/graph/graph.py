@@ -114,7 +114,9 @@ class Graph:
 
     def literal(self, array: Array) -> SDVariable:
         """A constant that takes `array` as its own."""
-        return self.adopt(SDVariable(self, TensorType.of(array), VariableType.CONSTANT, None, array))
+        return self.adopt(
+            SDVariable(self, TensorType.of(array), VariableType.CONSTANT, None, array)
+        )
 
     def adopt(self, variable: SDVariable) -> SDVariable:
         """Called for each new variable."""

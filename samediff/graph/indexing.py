@@ -37,7 +37,11 @@ def index(x: SDVariable, key: Any) -> SDVariable:
         if item is None or item is Ellipsis:
             return item and ELLIPSIS
         if isinstance(item, slice):
-            return bound(item.start), bound(item.stop), 1 if item.step is None else _integer(item.step)
+            return (
+                bound(item.start),
+                bound(item.stop),
+                1 if item.step is None else _integer(item.step),
+            )
         if isinstance(item, int | np.integer) and not isinstance(item, bool):
             return int(item)
         tensor = item if isinstance(item, type(x)) else arrays.as_indices(item)

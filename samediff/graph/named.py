@@ -6,7 +6,15 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from samediff.errors import ArgumentError, GraphError, SameDiffError, ShapeError, UsageError, VariableNotFoundError, suggest
+from samediff.errors import (
+    ArgumentError,
+    GraphError,
+    SameDiffError,
+    ShapeError,
+    UsageError,
+    VariableNotFoundError,
+    suggest,
+)
 from samediff.graph import arrays
 from samediff.graph.dtypes import FLOATS, Array, DType
 from samediff.graph.graph import Graph
@@ -101,13 +109,17 @@ class NamedGraph(Graph):
     def resolve_all(self, references: Any) -> list[SDVariable]:
         """As `resolve`, for a collection or for just one."""
         is_single = isinstance(references, SDVariable | str) or not hasattr(references, "__iter__")
-        return [self.resolve(reference) for reference in ([references] if is_single else references)]
+        return [
+            self.resolve(reference) for reference in ([references] if is_single else references)
+        ]
 
     def in_scope(self, scope: str) -> list[SDVariable]:
         found = [v for v in self.variables if v.name.startswith(f"{scope.rstrip('/')}/")]
         if not found:
             scopes = {v.name.rpartition("/")[0] for v in self.variables} - {""}
-            raise VariableNotFoundError(f"no variable is in the scope {scope!r}{suggest(scope, scopes)}")
+            raise VariableNotFoundError(
+                f"no variable is in the scope {scope!r}{suggest(scope, scopes)}"
+            )
         return found
 
     def placeholder(self, name: str, shape: Sequence[Any] | None, dtype: DType) -> SDVariable:

@@ -46,7 +46,9 @@ def _section(docstring: str, title: str) -> str:
 def schema_of(op: AnyOp) -> Schema:
     """Documentation comes from the docstring's Args and Returns, else from the op's types."""
     docstring = inspect.cleandoc(op.__doc__ or op.op_name)
-    entries = re.findall(r"^ {4}(\w+): (.*(?:\n {8}.*)*)", _section(docstring, "Args"), re.MULTILINE)
+    entries = re.findall(
+        r"^ {4}(\w+): (.*(?:\n {8}.*)*)", _section(docstring, "Args"), re.MULTILINE
+    )
     written = {name: " ".join(text.split()) for name, text in entries}
     by_role = {
         Role.PROMOTED: f"A tensor of {op.dtypes.description} elements.",

@@ -74,7 +74,9 @@ class Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._python = inspect.signature(function, eval_str=True)
         self.tensors = tuple(
-            TensorParameter(name, role, typing.get_origin(p.annotation) is Sequence, p.default is None)
+            TensorParameter(
+                name, role, typing.get_origin(p.annotation) is Sequence, p.default is None
+            )
             for name, p in self._python.parameters.items()
             if (role := _role(p.annotation))
         )

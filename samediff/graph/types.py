@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from samediff.errors import ArgumentError, ShapeError, UsageError
+from samediff.errors import ShapeError, UsageError
 from samediff.graph import sizes
 from samediff.graph.dtypes import INT32, INT64, Array, DType
 from samediff.graph.facts import Facts
@@ -115,7 +115,9 @@ def _broadcast_sizes(facts: Facts, a: Size, b: Size) -> Size | None:
 
 def may_be_equal(facts: Facts, a: Sequence[Size], b: Sequence[Size]) -> bool:
     """False only where the shapes are known to differ. While planning, all is known."""
-    return len(a) == len(b) and all(facts.equal(m, n) is not False for m, n in zip(a, b, strict=True))
+    return len(a) == len(b) and all(
+        facts.equal(m, n) is not False for m, n in zip(a, b, strict=True)
+    )
 
 
 def as_integer(value: Any, what: str) -> int:
@@ -135,7 +137,9 @@ def normalize_axes(axes: Axes, rank: int) -> tuple[int, ...]:
     """Axes counted from the front, in the order given. None means all."""
     if axes is None:
         return tuple(range(rank))
-    result = tuple(normalize_axis(a, rank) for a in (axes if isinstance(axes, Sequence) else [axes]))
+    result = tuple(
+        normalize_axis(a, rank) for a in (axes if isinstance(axes, Sequence) else [axes])
+    )
     if len(set(result)) < len(result):
-        raise ArgumentError(f"expected distinct axes, got {axes}")
+        raise ShapeError(f"expected distinct axes, got {axes}")
     return result

@@ -22,7 +22,9 @@ def example_count(feeds: Feeds) -> int:
 class ArrayBatches:
     """Batches along the first axis of each array. A 0-d array goes whole to each."""
 
-    def __init__(self, data: Feeds, batch_size: int | None, shuffle: np.random.Generator | None) -> None:
+    def __init__(
+        self, data: Feeds, batch_size: int | None, shuffle: np.random.Generator | None
+    ) -> None:
         arrays = {name: np.asarray(value) for name, value in data.items()}
         self._whole = {name: array for name, array in arrays.items() if not array.ndim}
         self._split = {name: array for name, array in arrays.items() if array.ndim}
@@ -32,7 +34,9 @@ class ArrayBatches:
         self._count = example_count(arrays)
         if not self._count:
             raise FeedError("expected at least one example, got empty arrays")
-        self._batch_size = self._count if batch_size is None else as_integer(batch_size, "batch_size")
+        self._batch_size = (
+            self._count if batch_size is None else as_integer(batch_size, "batch_size")
+        )
         if self._batch_size < 1:
             raise ArgumentError(f"expected a batch_size of 1 or more, or None, got {batch_size}")
         self._shuffle = shuffle if self._batch_size < self._count else None
@@ -54,7 +58,9 @@ def batches_of(
     if isinstance(data, Mapping):
         return ArrayBatches(data, batch_size, shuffle)
     if not isinstance(data, Iterable) or isinstance(data, np.ndarray | str):
-        raise UsageError(f"expected a dict of arrays or an iterable of dicts, got a {type(data).__name__}")
+        raise UsageError(
+            f"expected a dict of arrays or an iterable of dicts, got a {type(data).__name__}"
+        )
     return data
 
 

@@ -24,7 +24,9 @@ from samediff.ops.checks import checked
 from samediff.ops.reductions import reduce_sum
 from samediff.training.config import TrainingConfig
 
-_NOT_FINITE = "the loss is {value}, so no variable was changed; check the data and the learning rate"
+_NOT_FINITE = (
+    "the loss is {value}, so no variable was changed; check the data and the learning rate"
+)
 
 
 class Trainer:
@@ -122,7 +124,9 @@ class Trainer:
         self, trained: Sequence[SDVariable], slopes: Sequence[SDVariable]
     ) -> dict[SDVariable, SDVariable]:
         if self._config is None:
-            raise GraphError("expected sd.training_config = TrainingConfig(updater=...) before fitting")
+            raise GraphError(
+                "expected sd.training_config = TrainingConfig(updater=...) before fitting"
+            )
         updater = self._config.updater
         updates = {count: count + 1 for count in self._counts_for(trained)}
         for variable, gradient in zip(trained, slopes, strict=True):

@@ -50,6 +50,10 @@ def require_reusable(variable: SDVariable, shape: Shape | None, dtype: DType | N
     if variable.stored is None:
         raise ArgumentError(f"expected a variable to reuse, got {variable!r}")
     if shape not in (None, variable.shape):
-        raise ShapeError(f"expected the shape {variable.shape} that it was declared with, got {shape}")
+        raise ShapeError(
+            f"expected the shape {variable.shape} that it was declared with, got {shape}"
+        )
     if dtype is not None and dtype != variable.dtype:
-        raise DTypeError(f"expected the dtype {variable.dtype} that it was declared with, got {dtype}")
+        raise DTypeError(
+            f"expected the dtype {variable.dtype} that it was declared with, got {dtype}"
+        )

@@ -9,7 +9,7 @@ import attrs
 
 from samediff.backends.native.blocking import Blocking
 from samediff.backends.native.stages import Hold, Item, Placed, Stage, is_cut_in_order
-from samediff.backends.native.tasks import Buffer, Pointer
+from samediff.backends.native.tasks import LANE_GAP, Buffer, Pointer
 from samediff.compiler.memory import Lifetime, MemoryPlan
 from samediff.graph.sizes import Size, Symbol, size_of
 
@@ -51,7 +51,9 @@ class Arena:
             if first == last and _is_cut_in_order(its_uses):
                 local[first].append(buffer)
             else:
-                shared[buffer] = Lifetime((buffer.size + buffer.slack) * buffer.dtype.itemsize, first, last)
+                shared[buffer] = Lifetime(
+                    (buffer.size + buffer.slack) * buffer.dtype.itemsize, first, last
+                )
         _allow_overwriting(shared, uses, lambda use: use.position)
 
         self._scratch: list[tuple[MemoryPlan, Symbol]] = []
@@ -63,8 +65,12 @@ class Arena:
             lifetimes = _block_lifetimes(stage, blockings[stage], buffers, uses)
             plan, lane_bytes = MemoryPlan(list(lifetimes.values())), Symbol()
             self._scratch.append((plan, lane_bytes))
-            rooms.append(Lifetime(size_of(blockings[stage].lanes) * size_of(lane_bytes), position, position))
-            in_scratch += [(b, plan.offset(life), rooms[-1], lane_bytes) for b, life in lifetimes.items()]
+            rooms.append(
+                Lifetime(size_of(blockings[stage].lanes) * size_of(lane_bytes), position, position)
+            )
+            in_scratch += [
+                (b, plan.offset(life), rooms[-1], lane_bytes) for b, life in lifetimes.items()
+            ]
 
         self._plan = MemoryPlan([*shared.values(), *rooms])
         self.places = {buffer: Place(self._plan.offset(life)) for buffer, life in shared.items()}
@@ -74,7 +80,7 @@ class Arena:
     def bind(self, values: dict[Symbol, int], start: int) -> int:
         """Add the offsets to `values`, and return the arena's size."""
         for plan, lane_bytes in self._scratch:
-            values[lane_bytes] = plan.bind(values)
+            values[lane_bytes] = plan.bind(values) + LANE_GAP
         return self._plan.bind(values, start)
 
 
@@ -106,14 +112,18 @@ def _block_lifetimes(
         first, last = uses[buffer][0], uses[buffer][-1]
         assert first.member
         assert first.pointer
-        size = size_of(blocking.block_rows) * first.member.step(first.pointer) * buffer.dtype.itemsize
+        size = (
+            size_of(blocking.block_rows) * first.member.step(first.pointer) * buffer.dtype.itemsize
+        )
         lifetimes[buffer] = Lifetime(size, position(first), position(last))
     _allow_overwriting(lifetimes, uses, position)
     return lifetimes
 
 
 def _allow_overwriting(
-    lifetimes: Mapping[Buffer, Lifetime], uses: Mapping[Buffer, list[_Use]], position: Callable[[_Use], int]
+    lifetimes: Mapping[Buffer, Lifetime],
+    uses: Mapping[Buffer, list[_Use]],
+    position: Callable[[_Use], int],
 ) -> None:
     """Let a task write over an input, if at that position nothing else touches the input."""
     for buffer, lifetime in lifetimes.items():
@@ -123,5 +133,7 @@ def _allow_overwriting(
         for old in dict.fromkeys(read.buffer.storage for read in safe):
             if old in lifetimes and lifetimes[old].last == lifetime.first:
                 final = [use for use in uses[old] if position(use) == lifetime.first]
-                if all(use.member is member and any(use.pointer is p for p in safe) for use in final):
+                if all(
+                    use.member is member and any(use.pointer is p for p in safe) for use in final
+                ):
                     lifetime.may_replace.append(lifetimes[old])

@@ -29,8 +29,12 @@ class Blocking:
         axes = [member.task.axes[member.cut] for member in stage.members if member.cut is not None]
         self._granule = math.lcm(*(axis.granule for axis in axes))
         self._least_block = max((axis.least_block for axis in axes), default=1)
-        self._chunk_counts = [member.task.chunks for member in stage.members if member.task.preparations]
-        pointers = [(member, pointer) for member in stage.members for pointer in member.task.pointers]
+        self._chunk_counts = [
+            member.task.chunks for member in stage.members if member.task.preparations
+        ]
+        pointers = [
+            (member, pointer) for member in stage.members for pointer in member.task.pointers
+        ]
         self._row_bytes = {
             member.step(pointer) * pointer.buffer.dtype.itemsize
             for member, pointer in pointers
@@ -46,7 +50,9 @@ class Blocking:
         block = extent
         if self._reuses_cache or self._chunk_counts:
             widest = max((sizes.evaluate(size, values) for size in self._row_bytes), default=0)
-            block = max(_BLOCK_BYTES // widest if widest else 0, self._least_block, 16 * (not widest))
+            block = max(
+                _BLOCK_BYTES // widest if widest else 0, self._least_block, 16 * (not widest)
+            )
         block = _ceil(max(block, 1), granule) * granule
         rounds = _ceil(extent, lanes * block * _MOST_BLOCKS_IN_A_CHUNK) if self._chunk_counts else 1
         chunk_rows = _ceil(max(extent, 1), lanes * max(rounds, 1) * granule) * granule

@@ -166,7 +166,9 @@ class Builder:
         start: Size = 0
         for part in parts:
             starts = with_size((0,) * rank, axis, start)
-            self.copy(part, result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape)))
+            self.copy(
+                part, result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
+            )
             start += part.layout.shape[axis]
 
     def _zeros(self, variable: SDVariable) -> View:
@@ -175,14 +177,20 @@ class Builder:
 
     def _unwindow(self, node: Node) -> None:
         part, result = self.view(node.inputs[0]), self._zeros(node.output)
-        layout = result.layout.windowed(node.attributes["starts"], node.attributes["steps"], part.layout.shape)
+        layout = result.layout.windowed(
+            node.attributes["starts"], node.attributes["steps"], part.layout.shape
+        )
         self.copy(part, result.laid_out(layout))
 
     def _indexed(self, node: Node, table: View, rows: View) -> tuple[LoopBuilder, View, Indexing]:
         """A loop over `rows`, and the view and the indexing that reach their places in `table`."""
         axis, space, indices = node.attributes["axis"], rows.layout.shape, self.view(node.inputs[1])
         loop = LoopBuilder(space, self.target)
-        along = Layout(space, with_size((0,) * len(space), axis, *indices.layout.strides), indices.layout.offset)
+        along = Layout(
+            space,
+            with_size((0,) * len(space), axis, *indices.layout.strides),
+            indices.layout.offset,
+        )
         shape, strides, offset = table.layout.shape, table.layout.strides, table.layout.offset
         indexing = Indexing(loop.load(indices.laid_out(along)), strides[axis], shape[axis])
         return loop, table.laid_out(Layout(space, with_size(strides, axis, 0), offset)), indexing

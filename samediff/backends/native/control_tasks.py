@@ -37,7 +37,9 @@ def _while(builder: Builder, node: Node) -> None:
     carried = [*map(builder.copied, operands[: len(body.results)])]
     outer = operands[len(carried) :]
     inner = builder.inner(dict(zip(body.parameters, [*carried, *outer], strict=True)), outer)
-    block = inner.compute([], [(v, view.buffer) for v, view in zip(body.results, carried, strict=True)])
+    block = inner.compute(
+        [], [(v, view.buffer) for v, view in zip(body.results, carried, strict=True)]
+    )
     top, end = Label(), Label()
     code = [top, _jump_unless(carried[0], end), block, _jump(top), end]
     builder.block.work.append(_control(code, inner.invariant, carried))

@@ -73,7 +73,9 @@ class Jit:
                 builder = llvm.JITLibraryBuilder().add_object_img(self._object(kernel))
                 for name in (ENTRY, *further_exports):
                     builder.export_symbol(name)
-                library = builder.add_current_process().link(self._linker, f"k{next(self._numbers)}")
+                library = builder.add_current_process().link(
+                    self._linker, f"k{next(self._numbers)}"
+                )
                 remember(self._loaded, kernel, Loaded(library), _MOST_LOADED)
             return self._loaded[kernel]
 

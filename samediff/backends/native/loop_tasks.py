@@ -12,6 +12,7 @@ from samediff.backends.native.codegen.combine import CombineKernel
 from samediff.backends.native.codegen.loop import Access, Instruction, LoopKernel, Output, Pace
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.tasks import (
+    LANE_GAP,
     Argument,
     Axis,
     Buffer,
@@ -23,6 +24,7 @@ from samediff.backends.native.tasks import (
     footprint,
 )
 from samediff.compiler.layout import Layout, runs
+from samediff.compiler.memory import ALIGNMENT
 from samediff.graph.dtypes import FLOATS, Array, DType
 from samediff.graph.node import Node
 from samediff.graph.sizes import Shape, Size, Symbol, ceil_divide, product, size_of, typical
@@ -30,6 +32,7 @@ from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, neutral
 
 _ENOUGH_ROWS = 16
 _FEW_ELEMENTS = 4096
+_COST_PER_CHAIN = 20
 
 
 @attrs.frozen
@@ -82,7 +85,11 @@ class LoopBuilder:
         return self._add(Instruction(node.op.op_name, node.output.dtype, tuple(operands)))
 
     def store(
-        self, view: View, value: int, reduction: Reduction | None = None, indexing: Indexing | None = None
+        self,
+        view: View,
+        value: int,
+        reduction: Reduction | None = None,
+        indexing: Indexing | None = None,
     ) -> None:
         self._operands.append(_Operand(view, value, True, reduction, indexing))
 
@@ -104,7 +111,9 @@ class LoopBuilder:
             track = nest.track(number)
             reduction = reduction if operand.indexing or 0 in track else None
             is_cut_across = 0 in pointer.steps
-            accumulates = bool(reduction) and (is_cut_across or 0 in track[:-1] or bool(operand.indexing))
+            accumulates = bool(reduction) and (
+                is_cut_across or 0 in track[:-1] or bool(operand.indexing)
+            )
             if reduction and accumulates and not operand.indexing:
                 partial = Partial(operand.view, reduction, size_of(chunks) if is_cut_across else 1)
                 pointer = attrs.evolve(pointer, buffer=partial.buffer, reads=True)
@@ -119,7 +128,9 @@ class LoopBuilder:
                 outputs.append(Output(number, operand.value, reduction, accumulates))
 
         tracks = list(dict.fromkeys(map(nest.track, range(len(pointers)))))
-        paces = tuple({0: Pace.STILL, 1: Pace.UNIT}.get(track[-1], Pace.STRIDED) for track in tracks)
+        paces = tuple(
+            {0: Pace.STILL, 1: Pace.UNIT}.get(track[-1], Pace.STRIDED) for track in tracks
+        )
         arguments: list[Argument] = [*map(nest.extent, nest.runs)]
         for track, pace in zip(tracks, paces, strict=True):
             arguments += track if pace is Pace.STRIDED else track[:-1]
@@ -130,7 +141,13 @@ class LoopBuilder:
             index = indexing.index if indexing else None
             accesses.append(Access(pointer.buffer.dtype, tracks.index(nest.track(number)), index))
         kernel = LoopKernel(
-            len(nest.runs), lanes, is_ragged, paces, tuple(accesses), tuple(self._code), tuple(outputs)
+            len(nest.runs),
+            lanes,
+            is_ragged,
+            paces,
+            tuple(accesses),
+            tuple(self._code),
+            tuple(outputs),
         )
         pairs = _overwritable(self._operands, pointers, nest)
         work = self._work(nest, lanes, paces)
@@ -138,17 +155,26 @@ class LoopBuilder:
         return [*before, task, *after]
 
     def _lanes(self, nest: _Nest) -> int:
-        if any(o.writes and o.indexing and nest.track(i)[-1] == 0 for i, o in enumerate(self._operands)):
+        if any(
+            o.writes and o.indexing and nest.track(i)[-1] == 0 for i, o in enumerate(self._operands)
+        ):
             return 1  # Lanes could add at the same index.
         dtypes = {instruction.dtype for instruction in self._code}
-        widest = max(dtype.itemsize for dtype in dtypes & FLOATS.members or dtypes)
+        widest = max(dtype.itemsize for dtype in [d for d in dtypes if d in FLOATS] or dtypes)
         lanes, length = self._target.vector_bytes // max(widest, 4), nest.extents[-1]
-        return min(lanes, 1 << max(length - 1, 0).bit_length()) if isinstance(length, int) else lanes
+        if isinstance(length, int) and length <= lanes:
+            return 1 << max(length - 1, 0).bit_length()
+        # A long formula is one chain of dependent instructions. Several vectors at once fill its gaps.
+        interleave = min(self._cost() // _COST_PER_CHAIN, self._target.vector_registers // 8)
+        fits = (n * lanes for n in (4, 2) if n <= interleave)
+        return next((n for n in fits if _is_multiple(length, n) or typical(length) >= 8 * n), lanes)
+
+    def _cost(self) -> int:
+        return sum(scalars.COSTS.get(step.op_name, 1) for step in self._code if step.operands)
 
     def _work(self, nest: _Nest, lanes: int, paces: Sequence[Pace]) -> Size:
-        each = sum(scalars.COSTS.get(instruction.op_name, 1) for instruction in self._code)
-        each += 3 * len(self._operands) + 50 * paces.count(Pace.STRIDED)
-        return product(nest.extents[:-1]) * (nest.extents[-1] + lanes) * (each * 16 // lanes)
+        each = self._cost() + 3 * len(self._operands) + 50 * paces.count(Pace.STRIDED)
+        return product(nest.extents[:-1]) * (nest.extents[-1] + lanes) * each * max(16 // lanes, 1)
 
 
 def _is_multiple(size: Size, factor: int) -> bool:
@@ -195,7 +221,9 @@ class _Nest:
 
         def collides(cut: range, *, indexed: bool) -> bool:
             pairs = zip(operands, strides, strict=True)
-            return any(o.reduction and bool(o.indexing) == indexed and s[cut[-1]] == 0 for o, s in pairs)
+            return any(
+                o.reduction and bool(o.indexing) == indexed and s[cut[-1]] == 0 for o, s in pairs
+            )
 
         cuts = dict.fromkeys(cut for run in loops for cut in (run[:1], run))
         usable = [cut for cut in cuts if kept and not collides(cut, indexed=True)]
@@ -251,15 +279,21 @@ def fill(destination: View, value: float | Array, target: Target) -> Task:
 class Partial:
     """Accumulators for a dense result: one set of them for each of `count` chunks."""
 
-    def __init__(self, result: View, reduction: Reduction, count: Size, dtype: DType | None = None) -> None:
+    def __init__(
+        self, result: View, reduction: Reduction, count: Size, dtype: DType | None = None
+    ) -> None:
         layout = result.layout
-        self._shape = tuple(n for n, s in zip(layout.shape, layout.strides, strict=True) if n != 1 and s != 0)
+        self._shape = tuple(
+            n for n, s in zip(layout.shape, layout.strides, strict=True) if n != 1 and s != 0
+        )
         if product(self._shape) != result.buffer.size:
             self._shape = (result.buffer.size,)
         self._result, self._reduction, self._count = result.buffer, reduction, count
-        # Chunks that run side by side must not share a cache line.
-        self.stride = result.buffer.size if count == 1 else ceil_divide(result.buffer.size, 32) * 32
         dtype = accumulator_dtype(reduction, result.buffer.dtype) if dtype is None else dtype
+        line, size = ALIGNMENT // dtype.itemsize, result.buffer.size
+        self.stride = (
+            size if count == 1 else ceil_divide(size, line) * line + LANE_GAP // dtype.itemsize
+        )
         self.buffer = Buffer(dtype, count * self.stride)
 
     def _filling(self, shape: Shape, target: Target) -> Task:
@@ -270,9 +304,10 @@ class Partial:
         return self._filling(self._shape, target)
 
     def clear_chunk(self, target: Target) -> Task:
-        task = self._filling((self.stride,), target)
+        task = self._filling((self._result.size,), target)
         arguments = [
-            attrs.evolve(a, chunk_stride=self.stride) if isinstance(a, Pointer) else a for a in task.arguments
+            attrs.evolve(a, chunk_stride=self.stride) if isinstance(a, Pointer) else a
+            for a in task.arguments
         ]
         return attrs.evolve(task, arguments=arguments)
 

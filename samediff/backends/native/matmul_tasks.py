@@ -26,6 +26,7 @@ from samediff.graph.sizes import Shape, Size, Symbol, ceil_divide, product, size
 
 Cut: TypeAlias = Literal["batch", "m", "n", "k"]
 
+_LEAST_BLOCK = 48  # A multiple of every tile's rows.
 _MOST_PARTIAL_BYTES = 128 * 1024  # Up to here, each thread may sum a result of its own.
 _CACHED_BYTES = 512 * 1024  # What stays in a core's second-level cache beside other data.
 _LONGEST_UNPACKED_ROW = 1024  # In bytes. Rows further apart compete for the same cache sets.
@@ -47,7 +48,11 @@ def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
     """The rows and vectors of the tile that gets through `columns` soonest."""
     lanes, wide = target.lanes(dtype), target.vector_registers >= 32
     # Wider tiles load less for each multiplication, so they may waste a little more.
-    options = [(6, 4, 1.0), (8, 3, 1.02), (8, 2, 1.1), (8, 1, 1.3)] if wide else [(6, 2, 1.0), (8, 1, 1.3)]
+    options = (
+        [(6, 4, 1.0), (8, 3, 1.02), (8, 2, 1.1), (8, 1, 1.3)]
+        if wide
+        else [(6, 2, 1.0), (8, 1, 1.3)]
+    )
     costs = [-(-typical(columns) // (v * lanes)) * v * slowness for _, v, slowness in options]
     return options[costs.index(min(costs))][:2]
 
@@ -74,15 +79,14 @@ class Product:
         m, n, k = self._m, self._n, self._k
         if self._batch:
             return "batch"
-        is_small = isinstance(m * n, int) and self._bytes(m, n) <= _MOST_PARTIAL_BYTES
-        if is_small and typical(k) >= max(typical(m), typical(n)) and not self.needs_packing:
-            # A weight gradient: cut along the examples, it joins the stage that made its operands.
-            return "k" if typical(k) > 32 else "m"
-        return "n" if self._bytes(k, n) > _CACHED_BYTES // 2 and typical(n) >= typical(m) and self._is_weight else "m"
-
-    @property
-    def _is_weight(self) -> bool:
-        return self._a.layout.strides[-1] == 1
+        if self._a.layout.strides[-1] != 1:
+            # With a transposed A it is a weight's gradient, whose k counts the examples. Cut along
+            # them, it joins the stage that made its operands; cut along m, that of its updater.
+            is_small = isinstance(m * n, int) and self._bytes(m, n) <= _MOST_PARTIAL_BYTES
+            is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK)
+            return "k" if is_small and is_long and not self.needs_packing else "m"
+        # Large weights are shared out, so that each thread reads only its own part of them.
+        return "n" if self._bytes(k, n) > _CACHED_BYTES // 2 and typical(n) >= typical(m) else "m"
 
     @property
     def needs_packing(self) -> bool:
@@ -95,12 +99,22 @@ class Product:
     def in_place(self) -> Packed:
         layout = self._b.layout
         strides = self._batch_strides(layout)
-        return Packed(self._b.buffer, layout.offset, layout.strides[-2], self._width, strides, footprint(layout))
+        return Packed(
+            self._b.buffer,
+            layout.offset,
+            layout.strides[-2],
+            self._width,
+            strides,
+            footprint(layout),
+        )
 
     def pack(self, source: View) -> tuple[Task, Packed]:
         """`source` holds the values of `b`, and is contiguous along one of its last two axes."""
         n, k, width, batch = self._n, self._k, self._width, self._batch
-        lanes, (depth_stride, column_stride) = self._target.lanes(self._dtype), source.layout.strides[-2:]
+        lanes, (depth_stride, column_stride) = (
+            self._target.lanes(self._dtype),
+            source.layout.strides[-2:],
+        )
         depth = ceil_divide(k, lanes) * lanes
         strides = Layout.dense((*batch, ceil_divide(n, width) * width * depth)).strides[:-1]
         if batch:
@@ -161,7 +175,9 @@ class Product:
         is_ragged = self._n // self._width * self._width != self._n
         kernel = MatmulKernel(self._dtype, self._rows, self.vectors, is_ragged, len(self._batch))
         padded = ceil_divide(self._n, self._width) * self._width
-        work = product((*self._batch, self._m, padded, self._k + 8)) * (16 // self._target.lanes(self._dtype))
+        work = product((*self._batch, self._m, padded, self._k + 8)) * (
+            16 // self._target.lanes(self._dtype)
+        )
         return [Task(kernel, arguments, [self._axis()], work, (), preparations, chunks), *after]
 
     def _axis(self) -> Axis:
@@ -170,6 +186,8 @@ class Product:
         if self._cut == "n":
             return Axis(self._n, self._width, self._width)
         if self._cut == "k":
-            return Axis(self._k, 1, 48)
+            return Axis(self._k, 1, _LEAST_BLOCK)
         # Each block goes through all of B, which has to pay off if B comes from further away.
-        return Axis(self._m, 2, 48 if self._bytes(self._k, self._n) <= _CACHED_BYTES else 192)
+        return Axis(
+            self._m, 2, _LEAST_BLOCK * (1 if self._bytes(self._k, self._n) <= _CACHED_BYTES else 4)
+        )

@@ -39,8 +39,13 @@ def _require_known_layouts() -> None:
     array = np.zeros(1)
     holder = (array,)
     item = ctypes.c_size_t.from_address(id(holder) + machine.TUPLE_ITEMS).value
-    if item != id(array) or ctypes.c_size_t.from_address(item + machine.ARRAY_DATA).value != array.ctypes.data:
-        raise BackendError("the native back end cannot start: it does not know this Python's arrays")
+    if (
+        item != id(array)
+        or ctypes.c_size_t.from_address(item + machine.ARRAY_DATA).value != array.ctypes.data
+    ):
+        raise BackendError(
+            "the native back end cannot start: it does not know this Python's arrays"
+        )
 
 
 class Pool:
@@ -83,7 +88,9 @@ class Pool:
             waker()
 
     def _start(self, lane: int) -> None:
-        thread = threading.Thread(target=self._work, args=(lane,), name=f"samediff-{lane}", daemon=True)
+        thread = threading.Thread(
+            target=self._work, args=(lane,), name=f"samediff-{lane}", daemon=True
+        )
         thread.start()
         self._threads.append(thread)
 

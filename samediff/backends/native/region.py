@@ -30,7 +30,9 @@ class Region:
         self._outputs = computation.outputs
         registers = itertools.count(Register.FIRST_ARRAY)
         inputs = {v: View.new(v.dtype, v.sizes, next(registers)) for v in computation.inputs}
-        outputs = [(v, View.new(v.dtype, v.sizes, next(registers)).buffer) for v in computation.outputs]
+        outputs = [
+            (v, View.new(v.dtype, v.sizes, next(registers)).buffer) for v in computation.outputs
+        ]
         updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
         block = Builder(inputs, shared_jit().target, registers).compute(outputs, updates)
         self.items = list(schedule(block))

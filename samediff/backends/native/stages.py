@@ -13,7 +13,16 @@ from typing import TypeAlias
 
 import attrs
 
-from samediff.backends.native.tasks import Block, Buffer, Command, Control, Label, Pointer, Task, Work
+from samediff.backends.native.tasks import (
+    Block,
+    Buffer,
+    Command,
+    Control,
+    Label,
+    Pointer,
+    Task,
+    Work,
+)
 from samediff.graph.sizes import Size
 
 
@@ -104,7 +113,9 @@ def _dependencies(block: Block) -> Iterator[_Dependency]:
             stoppers.append(work)
 
 
-def _can_share_stage(dependency: _Dependency, first_cut: int | None, second_cut: int | None) -> bool:
+def _can_share_stage(
+    dependency: _Dependency, first_cut: int | None, second_cut: int | None
+) -> bool:
     first, second = dependency.first, dependency.second
     extent = _extent(first, first_cut)
     if dependency.pointers is None or extent != _extent(second, second_cut):
@@ -117,7 +128,9 @@ def _can_share_stage(dependency: _Dependency, first_cut: int | None, second_cut:
     step = a.steps[first_cut]
     if step == 0 or step != b.steps[second_cut] or a.chunk_stride is not None:
         return False
-    return is_cut_in_order(a, extent, step) or (a.footprint is not None and a.footprint == b.footprint)
+    return is_cut_in_order(a, extent, step) or (
+        a.footprint is not None and a.footprint == b.footprint
+    )
 
 
 def _assign_levels(block: Block) -> tuple[dict[Work, int], dict[Work, int | None]]:
@@ -134,11 +147,15 @@ def _assign_levels(block: Block) -> tuple[dict[Work, int], dict[Work, int | None
         return range(len(work.axes)) or [None]
 
     def earliest(work: Work, cut: int | None) -> int:
-        bounds = (levels[d.first] + (not _can_share_stage(d, cuts[d.first], cut)) for d in before[work])
+        bounds = (
+            levels[d.first] + (not _can_share_stage(d, cuts[d.first], cut)) for d in before[work]
+        )
         return max(bounds, default=0)
 
     def latest(work: Work, cut: int | None) -> int:
-        return min(levels[d.second] - (not _can_share_stage(d, cut, cuts[d.second])) for d in after[work])
+        return min(
+            levels[d.second] - (not _can_share_stage(d, cut, cuts[d.second])) for d in after[work]
+        )
 
     for work in block.work:
         cuts[work] = min(options(work), key=lambda cut: earliest(work, cut))

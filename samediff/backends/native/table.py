@@ -8,7 +8,14 @@ import numpy as np
 
 from samediff.backends.native.arena import Arena
 from samediff.backends.native.blocking import Blocking
-from samediff.backends.native.codegen.machine import MOST_ARGUMENTS, Counter, Opcode, Register, StageWord, TableWord
+from samediff.backends.native.codegen.machine import (
+    MOST_ARGUMENTS,
+    Counter,
+    Opcode,
+    Register,
+    StageWord,
+    TableWord,
+)
 from samediff.backends.native.jit import Loaded, shared_jit
 from samediff.backends.native.stages import Item, Placed, Stage
 from samediff.backends.native.tasks import Argument, Command, Extent, Label, Pointer, Record
@@ -41,15 +48,23 @@ class Table:
             if isinstance(item, Stage):
                 self._stage(item)
             elif isinstance(item, Command):
-                base, offset = self._address(item.source) if isinstance(item.source, Pointer) else (item.source, 0)
+                base, offset = (
+                    self._address(item.source)
+                    if isinstance(item.source, Pointer)
+                    else (item.source, 0)
+                )
                 self._words += [item.opcode, item.target, base, offset + item.addend]
             elif isinstance(item, Label):
                 places[item] = len(self._words)
-        words = [places[word] if isinstance(word, Label) else word for word in (*self._words, Opcode.END)]
+        words = [
+            places[word] if isinstance(word, Label) else word for word in (*self._words, Opcode.END)
+        ]
         header = self._records_start + _RECORD_BYTES * len(self.records)
         self.header_bytes = -(-header // ALIGNMENT) * ALIGNMENT
 
-        self._template = np.array([0 if isinstance(word, Expr) else word for word in words], np.int64)
+        self._template = np.array(
+            [0 if isinstance(word, Expr) else word for word in words], np.int64
+        )
         open_words = {i: word for i, word in enumerate(words) if isinstance(word, Expr)}
         numbers = {expression: i for i, expression in enumerate(dict.fromkeys(open_words.values()))}
         self._expressions = list(numbers)
@@ -70,7 +85,14 @@ class Table:
     def _stage(self, stage: Stage) -> None:
         blocking, start = self._blockings[stage], len(self._words)
         symbols = blocking.lanes, blocking.chunks, blocking.chunk_rows, blocking.block_rows
-        self._words += [Opcode.STAGE, 0, 0, blocking.work + 2000, *map(size_of, symbols), blocking.extent]
+        self._words += [
+            Opcode.STAGE,
+            0,
+            0,
+            blocking.work + 2000,
+            *map(size_of, symbols),
+            blocking.extent,
+        ]
         for member in stage.members:
             for preparation in member.task.preparations:
                 self._call(Placed(preparation, None))
@@ -98,7 +120,10 @@ class Table:
         if not isinstance(argument, Pointer):
             return Register.ZERO, argument, Counter.START, 0
         base, offset = self._address(argument)
-        itemsize, place = argument.buffer.dtype.itemsize, self._arena.places.get(argument.buffer.storage)
+        itemsize, place = (
+            argument.buffer.dtype.itemsize,
+            self._arena.places.get(argument.buffer.storage),
+        )
         if argument.chunk_stride is not None:
             return base, offset, Counter.CHUNK, argument.chunk_stride * itemsize
         if place and place.lane_stride is not None:

@@ -14,6 +14,9 @@ from samediff.graph.dtypes import DType
 from samediff.graph.node import Node
 from samediff.graph.sizes import Shape, Size, Symbol, product
 
+# The bytes between what two threads write. Prefetchers run far ahead, and would steal nearer lines.
+LANE_GAP = 4096 + 64
+
 
 @attrs.define(eq=False)
 class Buffer:
@@ -172,5 +175,9 @@ class Block:
 
 
 def footprint(layout: Layout) -> Hashable:
-    moving = (pair for pair in zip(layout.shape, layout.strides, strict=True) if pair[0] != 1 and pair[1] != 0)
+    moving = (
+        pair
+        for pair in zip(layout.shape, layout.strides, strict=True)
+        if pair[0] != 1 and pair[1] != 0
+    )
     return layout.offset, frozenset(moving)

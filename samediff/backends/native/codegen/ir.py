@@ -160,7 +160,9 @@ class Value:
             return function.emit(type, f"load {type}, {self}, align 1")
         name = "gather" if self.type.lanes else "load"
         arguments = *self._masked(type, mask), function.constant(type, 0)
-        return function.call(type, f"llvm.masked.{name}.{type.suffix}.{self.type.suffix}", *arguments)
+        return function.call(
+            type, f"llvm.masked.{name}.{type.suffix}.{self.type.suffix}", *arguments
+        )
 
     def store(self, value: Value, mask: Value | None = None) -> None:
         if mask is None and not self.type.lanes:
@@ -199,7 +201,9 @@ class Function:
         self.begin(self.label())
 
     def __str__(self) -> str:
-        attributes = 'nounwind "no-builtins" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+        attributes = (
+            'nounwind "no-builtins" "min-legal-vector-width"="512" "prefer-vector-width"="512"'
+        )
         definition = [f"define {self._header} {attributes} {{", *self._lines, "}"]
         return "\n".join([*self._declarations.values(), *definition, ""])
 

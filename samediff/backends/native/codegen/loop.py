@@ -87,12 +87,16 @@ class _Emitter:
         self.kernel, self.target = kernel, target
         function = self.function = KernelFunction()
         self.extents = function.integers(kernel.rank)
-        self.strides = [function.integers(kernel.rank - (p is not Pace.STRIDED)) for p in kernel.tracks]
+        self.strides = [
+            function.integers(kernel.rank - (p is not Pace.STRIDED)) for p in kernel.tracks
+        ]
         self.pointers, self.index_arguments = [], []
         for access in kernel.accesses:
             self.pointers.append(function.pointer())
             self.index_arguments.append(function.integers(0 if access.index is None else 2))
-        checks = [i for i, instruction in enumerate(kernel.code) if instruction.op_name == "checked"]
+        checks = [
+            i for i, instruction in enumerate(kernel.code) if instruction.op_name == "checked"
+        ]
         self.records = {i: function.pointer() for i in checks}
         self.row_outputs = [o for o in kernel.outputs if o.reduction and self._is_still(o.access)]
 
@@ -106,7 +110,9 @@ class _Emitter:
     def _is_uniform(self, number: int) -> bool:
         instruction = self.kernel.code[number]
         is_load = instruction.op_name == "load"
-        return is_load and isinstance(instruction.detail, int) and self._is_still(instruction.detail)
+        return (
+            is_load and isinstance(instruction.detail, int) and self._is_still(instruction.detail)
+        )
 
     def _type(self, dtype: DType) -> Type:
         return Type(scalars.register_element(dtype), self.kernel.lanes)
@@ -147,7 +153,9 @@ class _Emitter:
         if not has_tail:
             return loop.carried
         with function.when(loop.index < length, *loop.carried) as totals:
-            totals[:] = self._vector(loop.index, function.first_lanes(lanes, length - loop.index), totals)
+            totals[:] = self._vector(
+                loop.index, function.first_lanes(lanes, length - loop.index), totals
+            )
         return totals
 
     def _vector(self, position: Value, mask: Value | None, totals: list[Value]) -> list[Value]:
@@ -163,7 +171,9 @@ class _Emitter:
                 value = scalars.convert(value, dtype, self._accumulator(output))
             if output in total_of:
                 combined = self._combine(output, total_of[output], value)
-                total_of[output] = combined if mask is None else mask.select(combined, total_of[output])
+                total_of[output] = (
+                    combined if mask is None else mask.select(combined, total_of[output])
+                )
                 continue
             if output.accumulates:
                 value = self._combine(output, self._load(output.access), value)
@@ -213,7 +223,11 @@ class _Emitter:
         if access.index is not None:
             # After a failed check the run goes on to the end of its stage, so this must be safe.
             index, (stride, length) = self.values[access.index], self.index_arguments[number]
-            mask = index.compare("ult", length) if mask is None else index.compare("ult", length) & mask
+            mask = (
+                index.compare("ult", length)
+                if mask is None
+                else index.compare("ult", length) & mask
+            )
             offset = offset + (index.lane(0) if is_consecutive else index) * stride
         return row.at(element, offset), mask
 

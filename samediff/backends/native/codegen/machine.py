@@ -219,7 +219,9 @@ def _lane() -> Function:
         for position in (StageWord.CALLS, _word(stage, StageWord.BODY), _word(stage, StageWord.END))
     )
     chunk_rows, block_rows = _word(stage, StageWord.CHUNK_ROWS), _word(stage, StageWord.BLOCK_ROWS)
-    with function.loop(lane, _word(stage, StageWord.CHUNKS), _word(stage, StageWord.LANES)) as chunks:
+    with function.loop(
+        lane, _word(stage, StageWord.CHUNKS), _word(stage, StageWord.LANES)
+    ) as chunks:
         start = chunks.index * chunk_rows
         stop = (start + chunk_rows).intrinsic("smin", _word(stage, StageWord.EXTENT))
         counters.at("i64", Counter.CHUNK).store(chunks.index)
@@ -228,7 +230,9 @@ def _lane() -> Function:
             function.call(None, "calls", first, body, registers, counters)
         with function.loop(start, stop, block_rows) as blocks:
             counters.at("i64", Counter.START).store(blocks.index)
-            counters.at("i64", Counter.ROWS).store((stop - blocks.index).intrinsic("smin", block_rows))
+            counters.at("i64", Counter.ROWS).store(
+                (stop - blocks.index).intrinsic("smin", block_rows)
+            )
             function.call(None, "calls", body, end, registers, counters)
     function.leave()
     return function
@@ -288,7 +292,9 @@ def _serve() -> Function:
                 _publish(mailbox, _Mailbox.STATE, _State.IDLE)
             counted[0] = lane.like(0)
         with function.when(counted[0] > _SPINS_BEFORE_YIELDING):
-            is_unused = _observe(pool, PoolWord.OWNED).equals(0) & (counted[0] > _SPINS_BEFORE_SLEEPING)
+            is_unused = _observe(pool, PoolWord.OWNED).equals(0) & (
+                counted[0] > _SPINS_BEFORE_SLEEPING
+            )
             with function.when(is_unused | _observe(pool, PoolWord.STOPPING).differs(0)):
                 function.leave_early()
         function.call(None, "wait", pool, counted[0])

@@ -53,7 +53,12 @@ class _MatmulEmitter:
         return function.finish()
 
     def _product(self, a: Value, b: Value, c: Value) -> None:
-        function, kernel, element, lanes = self.function, self.kernel, self.element, self.vector.lanes
+        function, kernel, element, lanes = (
+            self.function,
+            self.kernel,
+            self.element,
+            self.vector.lanes,
+        )
         # With k = 0 one empty block still has to clear C.
         with function.loop(0, self.k.intrinsic("smax", 1), _DEPTH_BLOCK) as block:
             self.depth = (self.k - block.index).intrinsic("smin", _DEPTH_BLOCK)
@@ -71,7 +76,10 @@ class _MatmulEmitter:
                     self._tile(a, panel, columns, [tiles.index + i for i in range(kernel.rows)])
                 with function.loop(tiles.index, self.m, _REMAINDER_ROWS) as rest:
                     # Past the end it repeats the last row, and stores the same result twice.
-                    rows = [(rest.index + i).intrinsic("smin", self.m - 1) for i in range(_REMAINDER_ROWS)]
+                    rows = [
+                        (rest.index + i).intrinsic("smin", self.m - 1)
+                        for i in range(_REMAINDER_ROWS)
+                    ]
                     self._tile(a, panel, columns, rows)
                 panels.carried = [panel.at(element, self.b_panel)]
 
@@ -112,7 +120,11 @@ class PackKernel:
     batch_rank: int
 
     def emit(self, target: Target) -> str:
-        function, element, lanes = KernelFunction(), memory_element(self.dtype), target.lanes(self.dtype)
+        function, element, lanes = (
+            KernelFunction(),
+            memory_element(self.dtype),
+            target.lanes(self.dtype),
+        )
         vector, width = Type(element, lanes), self.vectors * lanes
         n, k = function.integers(2)
         source, stride = function.pointer(), function.integer()
@@ -128,11 +140,15 @@ class PackKernel:
                 with function.loop(0, columns, lanes) as across, function.loop(0, k, lanes) as down:
                     corner = first.at(element, across.index * stride + down.index)
                     target_corner = panel.at(element, down.index * width + across.index)
-                    square = _load_square(corner, vector, stride, columns - across.index, k - down.index)
+                    square = _load_square(
+                        corner, vector, stride, columns - across.index, k - down.index
+                    )
                     for i, row in enumerate(_transposed(square)):
                         target_corner.at(element, i * width).store(row)
             else:
-                masks = {i: function.first_lanes(lanes, columns - i) for i in range(0, width, lanes)}
+                masks = {
+                    i: function.first_lanes(lanes, columns - i) for i in range(0, width, lanes)
+                }
                 with function.loop(0, k) as down:
                     row = source.at(element, read + down.index * stride + panels.index)
                     for i, mask in masks.items():
@@ -142,7 +158,9 @@ class PackKernel:
         return function.finish()
 
 
-def _load_square(corner: Value, vector: Type, stride: Value, rows: Value, length: Value) -> list[Value]:
+def _load_square(
+    corner: Value, vector: Type, stride: Value, rows: Value, length: Value
+) -> list[Value]:
     """As many vectors as one has lanes. Past `rows` it repeats the last one."""
     mask, last = corner.function.first_lanes(vector.lanes, length), (rows - 1) * stride
     offsets = [stride.like(0)]

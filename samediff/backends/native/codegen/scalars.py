@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from samediff.backends.native.codegen import transcendental
 from samediff.backends.native.codegen.ir import Value
 from samediff.backends.native.codegen.kernel import memory_element
-from samediff.graph.dtypes import BFLOAT16, BOOL, FLOAT16, DType
+from samediff.graph.dtypes import BOOL, FLOAT16, FLOAT32, HALVES, DType
 
 
 def register_element(dtype: DType) -> str:
@@ -62,18 +62,26 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     return quotient, remainder.intrinsic("copysign", b)
 
 
-def convert(x: Value, source: DType, target: DType) -> Value:
-    element = register_element(target)
+def _from_half(x: Value, source: DType) -> Value:
     if source == FLOAT16:
-        return x.cast("bitcast", "half").cast("fpext", element)
+        return x.cast("bitcast", "half").cast("fpext", "float")
+    return (x.cast("zext", "i32") << 16).cast("bitcast", "float")
+
+
+def _to_half(x: Value, target: DType) -> Value:
     if target == FLOAT16:
-        return x.cast("fptrunc", "half").cast("bitcast", element)
-    if source == BFLOAT16:
-        return (x.cast("zext", "i32") << 16).cast("bitcast", element)
-    if target == BFLOAT16:
-        bits = x.cast("bitcast", "i32")
-        to_nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
-        return x.differs(x).select(0x7FC0, to_nearest_even.cast("trunc", element))
+        return x.cast("fptrunc", "half").cast("bitcast", "i16")
+    bits = x.cast("bitcast", "i32")
+    to_nearest_even = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return x.differs(x).select(0x7FC0, to_nearest_even.cast("trunc", "i16"))
+
+
+def convert(x: Value, source: DType, target: DType) -> Value:
+    if source in HALVES:
+        return convert(_from_half(x, source), FLOAT32, target)
+    if target in HALVES:
+        return _to_half(convert(x, source, FLOAT32), target)
+    element = register_element(target)
     if target == BOOL:
         return x.differs(0)
     grows = x.type.of(element).bits > x.type.bits
@@ -124,7 +132,9 @@ _PLAIN: dict[str, Callable[..., Value]] = {
 
 # In vector instructions, roughly. All others count as one.
 COSTS = {"divide": 6, "sqrt": 8, "floordiv": 100, "floormod": 100, "pow": 150, "erf": 45}
-COSTS |= dict.fromkeys(["exp", "expm1", "tanh", "log"], 24) | dict.fromkeys(["log1p", "sin", "cos"], 40)
+COSTS |= dict.fromkeys(["exp", "expm1", "tanh", "log"], 24) | dict.fromkeys(
+    ["log1p", "sin", "cos"], 40
+)
 
 REDUCERS = {"sum": "add", "max": "maximum", "min": "minimum"}
 

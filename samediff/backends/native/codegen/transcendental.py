@@ -114,7 +114,11 @@ def log(x: Value) -> Value:
     # x = 2**n * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
     n = (bits - _bits(x.like(math.sqrt(0.5)))) >> mantissa_bits
     f = (bits - (n << mantissa_bits)).cast("bitcast", x.type.element) - 1
-    count = is_subnormal.select(n - mantissa_bits, n).cast("trunc", "i32").cast("sitofp", x.type.element)
+    count = (
+        is_subnormal.select(n - mantissa_bits, n)
+        .cast("trunc", "i32")
+        .cast("sitofp", x.type.element)
+    )
     s = f / (f + 2)
     square = s * s
     tail = square * _horner(square, [2 / (2 * k + 1) for k in range(1, _pick(x, 5, 11))])
@@ -133,7 +137,10 @@ def log1p(x: Value) -> Value:
 
 def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     n, rest = _reduce(x.cast("fpext", "double"), _pieces(_HALF_PI, 32, 3))
-    n, rest = n.cast("trunc", f"i{x.type.bits}") + quarter_turns, rest.cast("fptrunc", x.type.element)
+    n, rest = (
+        n.cast("trunc", f"i{x.type.bits}") + quarter_turns,
+        rest.cast("fptrunc", x.type.element),
+    )
     square = rest * rest
 
     def series(first: int) -> Value:
@@ -161,7 +168,9 @@ def _or_library(is_hard: Value, value: Value, name: str, *arguments: Value) -> V
     with function.when(is_hard.any(), value) as result:
         with function.loop(0, function.constant(I64, value.type.lanes), carried=[value]) as loop:
             first, *others = (argument.lane(loop.index) for argument in arguments)
-            text = f"insertelement {loop.carried[0]}, {first.intrinsic(name, *others)}, {loop.index}"
+            text = (
+                f"insertelement {loop.carried[0]}, {first.intrinsic(name, *others)}, {loop.index}"
+            )
             loop.carried = [function.emit(value.type, text)]
         result[0] = is_hard.select(loop.carried[0], value)
     return result[0]
@@ -183,7 +192,7 @@ def _interpolated(function: Callable[[float], float], degree: int) -> list[float
     return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(function), degree)))
 
 
-_ERF_NEAR, _ERF_FLAT = 1.0, 6.0
+_ERF_NEAR, _ERF_FLAT = 1.25, 6.0
 # Maps x from _ERF_NEAR to _ERF_FLAT onto t = scale / (x + 2) + shift, from 1 to -1.
 _ERF_SCALE = 2 / (1 / (_ERF_NEAR + 2) - 1 / (_ERF_FLAT + 2))
 _ERF_SHIFT = 1 - _ERF_SCALE / (_ERF_NEAR + 2)
@@ -197,7 +206,7 @@ def _scaled_erfc(t: float) -> float:
 def erf(x: Value) -> Value:
     size = _at_most(x.intrinsic("fabs"), _ERF_FLAT)
     square = size * size
-    terms = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(_pick(x, 10, 18))]
+    terms = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(_pick(x, 12, 21))]
     near = size * _horner(square, [term * 2 / math.sqrt(math.pi) for term in terms])
     t = size.like(_ERF_SCALE) / (size + 2) + _ERF_SHIFT
     n, p = _split_exponential(-square)

@@ -1,0 +1,438 @@
+"""One record for each op: sample arguments, and a reference that shares no code with it.
+
+Arrays among the arguments are tensors. Floats are given as float64, and tests narrow them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import scipy.special
+
+from samediff import ops
+from tests.support import normal
+
+
+class Case:
+    def __init__(self, *args, **kwargs):
+        self.args, self.kwargs = args, kwargs
+
+
+@dataclass
+class Record:
+    """
+    reference: takes the op's arguments.
+    edges: cases at kinks or with special values, where finite differences say nothing.
+    declare: takes a graph and the arguments, if the op is not simply called on them.
+    needs_sizes: for a structural primitive, whose attributes hold its operands' sizes.
+    stops_gradient: its gradient is zero by definition, not by calculus.
+    """
+
+    reference: Callable
+    cases: list[Case]
+    edges: list[Case] = field(default_factory=list)
+    declare: Callable | None = None
+    needs_sizes: bool = False
+    stops_gradient: bool = False
+
+
+def ints(*values, dtype="int64"):
+    return np.array(values, dtype)
+
+
+def positive(*shape, seed=0):
+    return np.asarray(np.abs(normal(*shape, seed=seed)) + 0.3)
+
+
+SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 100.0, -100.0, np.inf, -np.inf, np.nan])
+SPECIAL_PAIRS = Case(SPECIAL[:, None], SPECIAL)
+SHAPES = [(), (37,), (3, 1, 5), (0, 4)]
+PAIRS = [((), ()), ((3, 18), (18,)), ((2, 1, 3), (4, 1)), ((), (5,)), ((0, 3), (1,))]
+INTEGER_DTYPES = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
+
+
+def extremes(dtype):
+    limits = np.iinfo(dtype)
+    signed = [-9, -4, -1] if limits.min else []
+    return ints(limits.min, *signed, 0, 1, 4, 9, limits.max, dtype=dtype)
+
+
+INTEGERS = [Case(extremes(dtype)) for dtype in INTEGER_DTYPES]
+INTEGER_PAIRS = [Case(extremes(dtype)[:, None], extremes(dtype)) for dtype in INTEGER_DTYPES]
+BOOL_PAIR = Case(np.array([[True], [False]]), np.array([True, False]))
+MASK = normal(3, 4, seed=7) > 0
+LABELS = ints(2, 0, 1, 2)
+
+
+def unary(reference, values=normal, edges=(), special=SPECIAL):
+    return Record(reference, [Case(values(*shape)) for shape in SHAPES], [Case(special), *edges])
+
+
+def binary(reference, values=normal, edges=INTEGER_PAIRS, special=(SPECIAL_PAIRS,)):
+    cases = [Case(values(*a), values(*b, seed=1)) for a, b in PAIRS]
+    return Record(reference, cases, [*special, *edges])
+
+
+def bitwise(reference):
+    return Record(reference, [BOOL_PAIR, *INTEGER_PAIRS])
+
+
+def reduction(reference, edges=()):
+    cases = [
+        Case(normal()),
+        Case(normal(3, 19)),
+        Case(normal(3, 19), axis=0),
+        Case(normal(3, 19), axis=-1, keepdims=True),
+        Case(normal(2, 3, 4), axis=1),
+        Case(normal(0, 3), axis=1),
+    ]
+    special = Case(np.stack([SPECIAL, np.ones(11)]), axis=0)
+    return Record(reference, cases, [special, Case(MASK, axis=1), Case(ints(3, -7, 3)), *edges])
+
+
+SEVERAL_AXES = Case(normal(2, 3, 4), axis=(0, 2))
+OVER_NOTHING = Case(normal(0, 3), axis=0)
+
+
+def rational_tanh(x):
+    u = 2 * x / 3
+    return 1.7159 * np.sign(u) * (1 - 1 / (1 + abs(u) + u**2 + 1.41645 * u**4))
+
+
+def rational_tanh_derivative(x):
+    u = 2 * x / 3
+    slope = 1 + np.sign(u) * (2 * u + 4 * 1.41645 * u**3)
+    return 1.7159 * (2 / 3) * slope / (1 + abs(u) + u**2 + 1.41645 * u**4) ** 2
+
+
+def linear(x, w, b=None, n_batch_axes=1):
+    flat = x.reshape(*x.shape[:n_batch_axes], w.shape[1])
+    return np.einsum("...i,oi->...o", flat, w) + (0 if b is None else b)
+
+
+def layer_norm(x, gain, bias=None):
+    scaled = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+    return scaled * gain + (0 if bias is None else bias)
+
+
+def attention(q, k, v, causal=False):
+    scores = np.einsum("bhqd,bhkd->bhqk", q, k) / np.sqrt(q.shape[-1])
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    return np.einsum("bhqk,bhkd->bhqd", scipy.special.softmax(scores, -1), v)
+
+
+def reduced(losses, weights=None, reduction="mean"):
+    weights = np.broadcast_to(1.0 if weights is None else weights, losses.shape)
+    if reduction == "none":
+        return weights * losses
+    count = {"sum": 1, "mean": np.count_nonzero(weights), "mean_by_weight": weights.sum()}[
+        reduction
+    ]
+    return (weights * losses).sum() / count if count else 0.0
+
+
+def sparse_cross_entropy(labels, logits, ignore_index=None, weights=None, **options):
+    kept = labels != ignore_index
+    chosen = np.where(kept, labels, 0)[..., None]
+    losses = -np.take_along_axis(scipy.special.log_softmax(logits, -1), chosen, -1)[..., 0]
+    return reduced(losses, kept * (1.0 if weights is None else weights), **options)
+
+
+def loss(each, labels, outputs, weights):
+    cases = [
+        Case(labels, outputs),
+        Case(labels, outputs, reduction="none"),
+        Case(labels, outputs, weights=weights, reduction="sum"),
+        Case(labels, outputs, weights=weights, reduction="mean_by_weight"),
+    ]
+    edges = [Case(labels, outputs, weights=w) for w in (weights * (weights > 1), weights * 0)]
+    return Record(lambda a, b, **options: reduced(each(a, b), **options), cases, edges)
+
+
+def sum_like(x, like):
+    total = x.sum(tuple(range(x.ndim - like.ndim)))
+    return total.sum(tuple(i for i, size in enumerate(like.shape) if size == 1), keepdims=True)
+
+
+def unwindow(x, starts, steps, shape):
+    result = np.zeros(shape, x.dtype)
+    for index in np.ndindex(x.shape):
+        result[tuple(np.add(starts, np.multiply(steps, index)))] = x[index]
+    return result
+
+
+def untake(x, indices, axis, length):
+    return np.moveaxis(np.tensordot(np.eye(length)[:, indices], x, (1, axis)), 0, axis)
+
+
+def cast(x, dtype):
+    if x.dtype.kind != "f" or np.dtype(dtype).kind not in "iu":
+        return x.astype(dtype)
+    limits = np.iinfo(dtype)
+    finite = np.clip(np.nan_to_num(x.astype(float)), -1e30, 1e30)
+    return np.array([min(max(int(v), limits.min), limits.max) for v in finite], dtype)
+
+
+def halve_until_small(x):
+    while np.sum(x * x) > 1:
+        x = np.sin(x) / 2
+    return x
+
+
+def structural(reference, *cases):
+    return Record(reference, list(cases), needs_sizes=True)
+
+
+RECORDS = {
+    # Arithmetic
+    "add": binary(np.add),
+    "subtract": binary(np.subtract),
+    "multiply": binary(np.multiply),
+    "divide": binary(np.divide, positive, edges=[Case(ints(1, 2, -3), ints(2, 0, 4))]),
+    "floordiv": binary(np.floor_divide),
+    "floormod": binary(np.mod),
+    "minimum": binary(np.minimum),
+    "maximum": binary(np.maximum),
+    "pow": binary(np.power, positive, edges=[Case(ints(2, -3, 0), ints(10, 3, 0))]),
+    "neg": unary(np.negative, edges=INTEGERS),
+    "abs": unary(np.abs, edges=INTEGERS),
+    "sign": unary(np.sign, edges=INTEGERS),
+    "square": unary(np.square, edges=INTEGERS),
+    "floor": unary(np.floor),
+    "chain": binary(lambda g, slope: np.where(g == 0, 0, g * slope), edges=()),
+    "chain_both": binary(lambda a, b: np.where((a == 0) | (b == 0), 0, a * b), edges=()),
+    "identity": unary(lambda x: x, edges=INTEGERS),
+    "stop_gradient": Record(lambda x: x, [Case(normal(3))], stops_gradient=True),
+    # Elementary functions
+    "sqrt": unary(np.sqrt, positive, edges=[Case(ints(4, 2))]),
+    "exp": unary(np.exp, special=SPECIAL * 20),
+    "expm1": unary(np.expm1, special=SPECIAL * 20 - 1e3 * (SPECIAL == 2.5)),
+    "log": unary(np.log, positive),
+    "log1p": unary(np.log1p, positive),
+    "sin": unary(np.sin),
+    "cos": unary(np.cos),
+    "erf": unary(scipy.special.erf),
+    # Activations
+    "tanh": unary(np.tanh),
+    "softsign": unary(lambda x: x / (1 + abs(x))),
+    "rational_tanh": unary(rational_tanh),
+    "rational_tanh_derivative": unary(rational_tanh_derivative, special=SPECIAL[:8]),
+    "relu": unary(lambda x: np.maximum(x, 0)),
+    "sigmoid": unary(scipy.special.expit),
+    "softplus": unary(lambda x: np.logaddexp(0, x)),
+    "gelu": unary(lambda x: x * scipy.special.ndtr(x)),
+    "softmax": Record(
+        lambda x, axis=-1: scipy.special.softmax(x, axis),
+        [Case(normal(3, 19)), Case(normal(2, 3, 4), axis=1)],
+        [Case(np.array([[1000.0, -np.inf, 999.0]]))],
+    ),
+    "log_softmax": Record(
+        lambda x, axis=-1: scipy.special.log_softmax(x, axis),
+        [Case(normal(3, 19)), Case(normal(2, 3, 4), axis=0)],
+        [Case(np.array([[1000.0, -np.inf, -999.0]]))],
+    ),
+    # Logic
+    "less": binary(np.less, edges=[BOOL_PAIR, *INTEGER_PAIRS]),
+    "less_equal": binary(np.less_equal, edges=[BOOL_PAIR, *INTEGER_PAIRS]),
+    "greater": binary(np.greater),
+    "greater_equal": binary(np.greater_equal),
+    "equals": binary(np.equal, edges=[BOOL_PAIR, *INTEGER_PAIRS]),
+    "not_equals": binary(np.not_equal),
+    "isnan": unary(np.isnan),
+    "and": bitwise(np.bitwise_and),
+    "or": bitwise(np.bitwise_or),
+    "xor": bitwise(np.bitwise_xor),
+    "bool_not": Record(np.invert, [Case(MASK), *INTEGERS]),
+    "where": Record(
+        np.where,
+        [Case(MASK, normal(3, 4), normal(4)), Case(MASK[:1], normal(), normal(2, 1, 1))],
+        [Case(MASK, ints(1), ints(2)), Case(MASK, ~MASK, MASK[0])],
+    ),
+    "cast": Record(
+        cast,
+        [Case(normal(5), dtype="float64")],
+        [
+            *(
+                Case(SPECIAL * 200, dtype=d)
+                for d in [*INTEGER_DTYPES, "bool", "float16", "float32"]
+            ),
+            *(
+                Case(extremes(a), dtype=b)
+                for a in ("int8", "uint64")
+                for b in ("int32", "bool", "float32")
+            ),
+            Case(MASK, dtype="float32"),
+        ],
+    ),
+    # Reductions
+    "reduce_sum": reduction(np.sum, [SEVERAL_AXES, OVER_NOTHING, *INTEGERS]),
+    "reduce_mean": reduction(np.mean, [SEVERAL_AXES]),
+    "reduce_max": reduction(np.max, [SEVERAL_AXES, *INTEGERS]),
+    "reduce_min": reduction(np.min, [SEVERAL_AXES, *INTEGERS]),
+    "any": reduction(np.any, [OVER_NOTHING, Case(MASK, axis=0)]),
+    "all": reduction(np.all, [OVER_NOTHING, Case(MASK, axis=0)]),
+    "reduce_norm2": reduction(lambda x, **options: np.sqrt(np.sum(1.0 * x * x, **options))),
+    "argmax": reduction(np.argmax),
+    # Shapes
+    "shape_of": Record(lambda x: np.array(x.shape, "int64"), [Case(normal(*s)) for s in SHAPES]),
+    "reshape": Record(
+        np.reshape,
+        [
+            Case(normal(2, 3, 4), (4, -1)),
+            Case(normal(1), ()),
+            Case(normal(0, 3), (3, 0)),
+            Case(normal(2, 6), ints(-1, 3)),
+        ],
+    ),
+    "broadcast_to": Record(
+        np.broadcast_to, [Case(normal(3, 1), (2, 3, 4)), Case(normal(), ints(2))]
+    ),
+    "transpose": Record(
+        np.transpose, [Case(normal(2, 3, 19)), Case(normal(2, 3, 4), axes=(1, -1, 0))]
+    ),
+    "expand_dims": Record(np.expand_dims, [Case(normal(2, 3), -1), Case(normal(2), (0, 2))]),
+    "squeeze": Record(np.squeeze, [Case(normal(2, 1), 1), Case(normal(1, 3, 1), (0, -1))]),
+    "concat": Record(
+        np.concatenate,
+        [
+            Case([normal(2, 3), normal(0, 3), normal(1, 3)]),
+            Case([normal(2, 1), normal(2, 19)], axis=-1),
+        ],
+    ),
+    "stack": Record(
+        np.stack, [Case([normal(), normal(seed=1)]), Case([normal(2, 3)] * 3, axis=-1)]
+    ),
+    "zeros_like": unary(np.zeros_like, edges=[Case(MASK)]),
+    "ones_like": unary(np.ones_like, edges=[Case(MASK)]),
+    "zero_gradient": unary(np.zeros_like),
+    "broadcast_like": Record(
+        lambda x, like: np.broadcast_to(x, like.shape), [Case(normal(3, 1), normal(2, 3, 4))]
+    ),
+    "sum_like": Record(sum_like, [Case(normal(2, 3, 4), normal(3, 1)), Case(normal(2), normal(2))]),
+    # Indexing
+    "gather": Record(
+        lambda x, indices, axis=0: np.take(x, indices, axis),
+        [
+            Case(normal(5, 19), ints([0, 4], [-1, 0])),
+            Case(normal(2, 5), ints(3, 3, -5, dtype="int32"), axis=1),
+            Case(normal(2, 3, 4), np.array(1), axis=1),
+            Case(normal(3), ints()),
+        ],
+        [Case(MASK, ints(2, 0, dtype="uint8"))],
+    ),
+    "getitem": Record(
+        lambda x, rows: x[rows, None, ::-2],
+        [Case(normal(4, 5), ints(3, 0, 3)), Case(normal(3, 5), MASK[:, 0])],
+        declare=lambda _, x, rows: x[rows, None, ::-2],
+    ),
+    "nonzero": Record(
+        lambda x: np.array(np.nonzero(x)), [Case(MASK), Case(SPECIAL), Case(normal(0, 2))]
+    ),
+    # Products and layers
+    "matmul": Record(
+        np.matmul,
+        [
+            Case(normal(*a), normal(*b, seed=1))
+            for a, b in [
+                ((7, 5), (5, 19)),
+                ((5,), (5,)),
+                ((5,), (2, 5, 3)),
+                ((2, 3, 5), (5,)),
+                ((2, 3, 5), (5, 4)),
+                ((2, 1, 3, 5), (4, 5, 2)),
+                ((3, 0), (0, 2)),
+                ((0, 3), (3, 2)),
+            ]
+        ],
+        [Case(ints([1, 2], [3, 4]), ints([5, 6], [7, 8]))],
+    ),
+    "linear": Record(
+        linear,
+        [
+            Case(normal(4, 5), normal(3, 5), normal(3)),
+            Case(normal(4, 2, 3), normal(19, 6)),
+            Case(normal(2, 3, 5), normal(4, 5), normal(4), n_batch_axes=2),
+            Case(normal(0, 5), normal(3, 5), normal(3)),
+        ],
+    ),
+    "dense": Record(
+        lambda x, w, b=None: linear(x, w, b, x.ndim - 1),
+        [Case(normal(5), normal(3, 5), normal(3)), Case(normal(2, 3, 5), normal(4, 5))],
+    ),
+    "layer_norm": Record(
+        layer_norm,
+        [Case(normal(2, 3, 5), normal(5), normal(5, seed=1)), Case(normal(19), normal(19))],
+    ),
+    "dot_product_attention": Record(
+        attention,
+        [
+            Case(normal(2, 2, 3, 4), normal(2, 2, 5, 4), normal(2, 2, 5, 3)),
+            Case(*(normal(1, 2, 4, 3, seed=i) for i in range(3)), causal=True),
+        ],
+    ),
+    # Losses
+    "sparse_softmax_cross_entropy": Record(
+        sparse_cross_entropy,
+        [
+            Case(LABELS, normal(4, 3)),
+            Case(LABELS.reshape(2, 2).astype("int32"), normal(2, 2, 19), reduction="none"),
+            Case(LABELS, normal(4, 3), weights=positive(4), reduction="mean_by_weight"),
+            Case(ints(2, -100, 1, 0), normal(4, 3), ignore_index=-100),
+            Case(LABELS, normal(4, 3), weights=positive(4), ignore_index=2, reduction="sum"),
+        ],
+        [Case(ints(7, 7), normal(2, 3), ignore_index=7), Case(ints(), normal(0, 3))],
+    ),
+    "softmax_cross_entropy": loss(
+        lambda p, z: -(p * scipy.special.log_softmax(z, -1)).sum(-1),
+        scipy.special.softmax(normal(4, 3, seed=1), -1),
+        normal(4, 3),
+        positive(4),
+    ),
+    "sigmoid_cross_entropy": loss(
+        lambda p, z: -p * scipy.special.log_expit(z) - (1 - p) * scipy.special.log_expit(-z),
+        scipy.special.expit(normal(4, 3, seed=1)),
+        normal(4, 3),
+        positive(4, 1),
+    ),
+    "mean_squared_error": loss(
+        lambda a, b: (a - b) ** 2, normal(4, 3, seed=1), normal(4, 3), positive(3)
+    ),
+    # Control flow
+    "while": Record(
+        halve_until_small,
+        [],
+        [Case(normal(19)), Case(normal(2) / 10)],
+        declare=lambda sd, x: sd.while_loop(
+            lambda x: sd.sum(x * x) > 1, lambda x: [sd.math.sin(x) / 2], [x]
+        )[0],
+    ),
+    # What only gradients and plans hold
+    "composite_gradient": Record(
+        lambda x, g: g * np.ones_like(x) / x.size,
+        [Case(normal(2, 3), normal())],
+        declare=lambda _, x, g: ops.by_name("reduce_mean").do_diff(x, grad=g)[0],
+    ),
+    "checked": Record(
+        lambda x, ok, **_: x, [Case(normal(19), np.array(True), error="ShapeError", problem="")]
+    ),
+    "convert": Record(lambda x, dtype: x.astype(dtype), [Case(normal(3), dtype=np.dtype(float))]),
+    "sizes": structural(np.array, Case((2, 3)), Case(5)),
+    "iota": structural(np.arange, Case(5), Case(2000)),
+    "structural_zero": structural(lambda dtype: np.zeros((), dtype), Case(np.dtype("int32"))),
+    "regroup": structural(np.reshape, Case(normal(2, 6), (3, 4))),
+    "permute": structural(np.transpose, Case(normal(2, 3, 4), (2, 0, 1))),
+    "expand": structural(np.broadcast_to, Case(normal(3, 1), (2, 3, 4))),
+    "window": structural(lambda x, *_: x[1:3, 4::-2], Case(normal(4, 5), (1, 4), (1, -2), (2, 3))),
+    "unwindow": structural(unwindow, Case(normal(2, 3), (1, 4), (1, -2), (4, 5))),
+    "join": structural(np.concatenate, Case([normal(2, 3), normal(2, 1)], 1)),
+    "reduce": structural(
+        lambda x, kind, axes: getattr(np, kind)(x, axes, keepdims=True),
+        *(Case(normal(2, 3, 4), kind, (0, 2)) for kind in ("sum", "max", "min")),
+    ),
+    "contract": structural(np.matmul, Case(normal(2, 3, 4), normal(2, 4, 5))),
+    "take": structural(np.take, Case(normal(3, 4), ints(2, 0, 2), 1)),
+    "untake": structural(
+        untake, Case(normal(3, 19), ints(2, 0, 2), 0, 4), Case(normal(2, 3), ints(1, 1, 0), 1, 2)
+    ),
+}

@@ -1,0 +1,150 @@
+"""The tests that every op gets from its record."""
+
+import doctest
+
+import numpy as np
+import pytest
+
+from samediff import SameDiff, check_gradients, ops
+from samediff.graph.dtypes import FLOATS, as_dtype
+from tests.ops.records import RECORDS
+from tests.support import assert_close
+
+TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+every_op = pytest.mark.parametrize("op_name", RECORDS)
+
+
+def map_arrays(function, case):
+    def visit(value):
+        if isinstance(value, list):
+            return [*map(visit, value)]
+        return function(value) if isinstance(value, np.ndarray) else value
+
+    return [*map(visit, case.args)], {name: visit(value) for name, value in case.kwargs.items()}
+
+
+def narrowed(array, dtype):
+    return array.astype(as_dtype(dtype)) if array.dtype == float else array
+
+
+def expected_value(record, case, dtype="float64"):
+    """The reference, computed in float64 from the operands as `dtype` holds them."""
+    args, kwargs = map_arrays(lambda a: narrowed(a, dtype).astype(a.dtype), case)
+    with np.errstate(all="ignore"):
+        return np.asarray(record.reference(*args, **kwargs))
+
+
+def declare(sd, op_name, case, shape_of=np.shape):
+    feeds = {}
+
+    def placeholder(array):
+        array = narrowed(array, sd.dtype)
+        variable = sd.placeholder(f"x{len(feeds)}", shape_of(array), array.dtype)
+        feeds[variable] = array
+        return variable
+
+    args, kwargs = map_arrays(placeholder, case)
+    if RECORDS[op_name].declare:
+        return RECORDS[op_name].declare(sd, *args, **kwargs), feeds
+    return ops.by_name(op_name).on(sd._graph)(*args, **kwargs), feeds
+
+
+def assert_type_holds(variable, value):
+    assert value.dtype == variable.dtype
+    if variable.shape is not None:
+        assert len(variable.shape) == value.ndim
+        assert all(
+            size in (None, actual) for size, actual in zip(variable.shape, value.shape, strict=True)
+        )
+
+
+def test_every_op_has_a_record():
+    built_in = {op.op_name for op in ops.all_ops() if op.__module__.startswith("samediff")}
+    assert set(RECORDS) == built_in
+
+
+@every_op
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_values(backend, op_name, dtype):
+    record = RECORDS[op_name]
+    for case in record.cases + record.edges:
+        result, feeds = declare(SameDiff(backend, dtype=dtype), op_name, case)
+        value, expected = result.eval(feeds), expected_value(record, case, dtype)
+        assert type(value) is np.ndarray
+        assert_type_holds(result, value)
+        if "dtype" in case.kwargs or expected.dtype.kind != "f":
+            assert value.dtype == expected.dtype
+        else:
+            assert value.dtype == as_dtype(dtype)
+        with np.errstate(all="ignore"):
+            assert_close(value, expected.astype(value.dtype), TOLERANCES[dtype])
+
+
+@every_op
+def test_fixed_shapes_are_inferred(op_name):
+    record = RECORDS[op_name]
+    for case in record.cases + record.edges:
+        result, feeds = declare(SameDiff("numpy", dtype="float64"), op_name, case)
+        gives_sizes = any(array.dtype.kind in "bi" for array in feeds.values())
+        if op_name != "nonzero" and not (
+            gives_sizes and op_name in ("reshape", "broadcast_to", "getitem")
+        ):
+            assert result.shape == expected_value(record, case).shape
+
+
+@pytest.mark.parametrize("op_name", [name for name in RECORDS if not RECORDS[name].needs_sizes])
+@pytest.mark.parametrize(
+    "shape_of", [lambda a: (None,) * a.ndim, lambda _: None], ids=["sizes", "ranks"]
+)
+def test_open_shapes(backend, op_name, shape_of):
+    record = RECORDS[op_name]
+    for case in record.cases or record.edges:
+        result, feeds = declare(SameDiff(backend, dtype="float64"), op_name, case, shape_of)
+        value = result.eval(feeds)
+        assert_type_holds(result, value)
+        assert_close(value, expected_value(record, case), 1e-12)
+
+
+@every_op
+def test_first_and_second_gradients(backend, op_name):
+    record = RECORDS[op_name]
+    shape_of = np.shape if record.needs_sizes else lambda array: (None,) * array.ndim
+    for case in record.cases:
+        sd = SameDiff(backend, dtype="float64")
+        result, feeds = declare(sd, op_name, case, shape_of)
+        floats = [variable for variable in feeds if variable.dtype in FLOATS]
+        if record.stops_gradient:
+            assert not any(g.eval(feeds).any() for g in sd.gradients(result, floats))
+        elif floats and result.dtype in FLOATS:
+            # Squaring gives even a linear op a second derivative that passes through it.
+            assert check_gradients(
+                sd, feeds, result * (1 + result), floats, order=2, most_elements=12
+            )
+
+
+@pytest.mark.parametrize("op_name", [name for name in RECORDS if not RECORDS[name].declare])
+def test_eager_run_on_strided_read_only_arrays(op_name):
+    def awkward(array):
+        view = np.stack([array, array], -1)[..., 0]
+        view.flags.writeable = False
+        return view
+
+    record = RECORDS[op_name]
+    for case in record.cases:
+        args, kwargs = map_arrays(awkward, case)
+        value = ops.by_name(op_name).run(*args, **kwargs)
+        assert type(value) is np.ndarray
+        assert value.flags.writeable
+        assert_close(value, expected_value(record, case), 1e-6)
+
+
+@every_op
+def test_documentation(op_name):
+    op = ops.by_name(op_name)
+    assert op.__doc__
+    assert all(op.schema.inputs.values())
+    examples = doctest.DocTestParser().get_doctest(
+        op.__doc__, {"SameDiff": SameDiff}, op_name, None, 0
+    )
+    assert doctest.DocTestRunner().run(examples).failed == 0

@@ -1,0 +1,217 @@
+import io
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+from samediff import (
+    FeedError,
+    GraphError,
+    NotFiniteError,
+    OutOfRangeError,
+    SameDiff,
+    SameDiffError,
+    TrainingConfig,
+)
+from samediff.updaters import Adam, Sgd
+from tests.support import ROOT, assert_close, normal
+
+X, Y = normal(50, 4), normal(50, 2)
+
+
+def regression(sd, updater):
+    x, y = sd.placeholder("x", (None, 4)), sd.placeholder("y", (None, 2))
+    predictions = sd.nn.linear(x, sd.var("w", normal(2, 4), dtype=sd.dtype), sd.var("b", shape=2))
+    sd.set_loss_variables(
+        sd.loss.mean_squared_error(labels=y, predictions=predictions, name="loss")
+    )
+    sd.training_config = TrainingConfig(updater=updater)
+    return sd
+
+
+def adam_by_the_paper(rate, beta1=0.9, beta2=0.999, epsilon=1e-8):
+    m = v = t = 0
+
+    def change(g):
+        nonlocal m, v, t
+        m, v, t = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g * g, t + 1
+        return rate * (m / (1 - beta1**t)) / (np.sqrt(v / (1 - beta2**t)) + epsilon)
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5), ("float16", 2e-2)]
+)
+@pytest.mark.parametrize(
+    ("updater", "reference"),
+    [
+        (Sgd(0.1), lambda: lambda g: 0.1 * g),
+        (Adam(0.05), lambda: adam_by_the_paper(0.05)),
+        (Adam(0.05, beta1=0, beta2=0.5, epsilon=0.1), lambda: adam_by_the_paper(0.05, 0, 0.5, 0.1)),
+    ],
+)
+def test_updaters_follow_their_formulas(backend, dtype, tolerance, updater, reference):
+    sd = regression(SameDiff(backend, dtype=dtype), updater)
+    w, b, change_w, change_b = normal(2, 4), np.zeros(2), reference(), reference()
+    for size in [50, 7, 1, 32] * 5:
+        x, y = X[:size], Y[:size]
+        error = x @ w.T + b - y
+        loss = sd.fit_batch({"x": x, "y": y})
+        assert type(loss) is float
+        assert_close(loss, np.mean(error**2), tolerance)
+        w, b = w - change_w(error.T @ x / size), b - change_b(error.sum(0) / size)
+    assert_close(sd["w"].value, w, tolerance)
+    assert_close(sd["b"].value, b, tolerance)
+
+
+def test_a_new_learning_rate_keeps_the_state(sd64):
+    w = sd64.var("w", 0.0)
+    sd64.set_loss_variables((w - 3) ** 2)
+    change, expected = adam_by_the_paper(1), 0.0
+    for rate in (0.5, 0.5, 0.1, 0.01):
+        sd64.training_config = TrainingConfig(updater=Adam(rate))
+        sd64.fit_batch({})
+        expected -= rate * change(2 * (expected - 3))
+    assert_close(w.value, expected, 1e-12)
+
+
+def test_frozen_variables_rest_and_then_count_their_own_steps(sd64):
+    a, b = sd64.var("a", 0.0), sd64.var("b", 0.0)
+    sd64.set_loss_variables((a - 3) ** 2, (b - 3) ** 2)
+    sd64.training_config = TrainingConfig(updater=Adam(0.5))
+    change, path = adam_by_the_paper(0.5), [0.0]
+    for is_frozen in (True, True, False, False, True, False):
+        (sd64.convert_to_constants if is_frozen else sd64.convert_to_variables)([b])
+        assert len(sd64.variables()) == 2 - is_frozen
+        sd64.fit_batch({})
+        path.append(path[-1] - change(2 * (path[-1] - 3)))
+    assert_close([a.value, b.value], [path[6], path[3]], 1e-12)
+
+
+def test_updates_use_only_old_values(sd):
+    values = normal(40, 40, dtype="float32"), normal(40, 40, seed=1, dtype="float32")
+    a, b = sd.var("a", values[0]), sd.var("b", values[1])
+    sd.set_loss_variables(sd.sum(a * b.T) + sd.sum(a * a[::-1]))
+    sd.training_config = TrainingConfig(updater=Sgd(1))
+    sd.fit_batch({})
+    assert_close(a.value, values[0] - values[1].T - 2 * values[0][::-1])
+    assert_close(b.value, values[1] - values[0].T)
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "error", "message"),
+    [
+        ({"x": np.where(X > 2, np.nan, X)}, NotFiniteError, "the loss is nan.*\n.*'loss'"),
+        ({"y": np.arange(50)}, OutOfRangeError, "label 3 is out of range for 3 classes\n.*'loss'"),
+        ({"y": np.full(50, -1)}, OutOfRangeError, "label -1 "),
+    ],
+)
+def test_a_step_that_fails_changes_nothing(backend, spoiled, error, message):
+    def model():
+        sd = SameDiff(backend, seed=0)
+        logits = sd.nn.linear(sd.placeholder("x", (None, 4)), sd.var("w", shape=(3, 4)))
+        labels = sd.placeholder("y", (None,), "int64")
+        sd.set_loss_variables(sd.loss.sparse_softmax_cross_entropy(labels, logits, name="loss"))
+        sd.training_config = TrainingConfig(updater=Adam(0.1))
+        return sd
+
+    feeds, troubled, calm = {"x": X, "y": np.arange(50) % 3}, model(), model()
+    for _ in range(2):
+        with pytest.raises(error, match=message):
+            troubled.fit_batch(feeds | spoiled)
+        assert troubled.fit_batch(feeds) == calm.fit_batch(feeds)
+    assert (troubled["w"].value == calm["w"].value).all()
+
+
+def test_fit_is_its_batches_in_order(backend):
+    fitted, stepped = (regression(SameDiff(backend), Adam(0.1)) for _ in range(2))
+    history = fitted.fit(
+        {"x": X, "y": Y},
+        2,
+        batch_size=32,
+        shuffle=False,
+        validation_data={"x": X[:40], "y": Y[:40]},
+    )
+    for loss, validation_loss in zip(history.loss, history.validation_loss, strict=True):
+        losses = [
+            stepped.fit_batch({"x": X[rows], "y": Y[rows]}) for rows in (np.s_[:32], np.s_[32:])
+        ]
+        assert loss == pytest.approx(np.average(losses, weights=[32, 18]))
+        assert validation_loss == pytest.approx(stepped["loss"].eval({"x": X[:40], "y": Y[:40]}))
+    assert len(history.loss) == 2
+    assert (fitted["w"].value == stepped["w"].value).all()
+
+
+def test_shuffling_is_seeded_and_sees_each_example_once(backend):
+    def fit(seed, rate):
+        sd = regression(SameDiff(backend, seed), Sgd(rate))
+        return sd.fit({"x": X, "y": Y}, epochs=2, batch_size=8).loss
+
+    assert fit(1, 0.1) == fit(1, 0.1) != fit(2, 0.1)
+    assert fit(1, 0) == pytest.approx([np.mean((X @ normal(2, 4).T - Y) ** 2)] * 2)
+
+
+def test_the_forms_of_data(sd):
+    x, scale, w = sd.placeholder("x", (None,)), sd.placeholder("scale", ()), sd.var("w", 1.0)
+    sd.set_loss_variables(sd.sum(x) * scale * w)
+    sd.training_config = TrainingConfig(updater=Sgd(0))
+    assert sd.fit({x: [1, 2, 3, 4], "scale": 2}, batch_size=None).loss == [20]
+    assert sd.fit({x: [1, 2, 3, 4], "scale": 2}, batch_size=2).loss == [10]
+    assert sd.fit([{x: [1], scale: 1}, {x: [2], scale: 3}], epochs=2).loss == [3.5, 3.5]
+    with pytest.raises(FeedError, match="generator"):
+        sd.fit(({x: [1], scale: 1} for _ in range(2)), epochs=2)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda sd: sd.fit({"x": X, "y": Y[:9]}), "{'x': 50, 'y': 9}"),
+        (lambda sd: sd.fit({"x": X[:0], "y": Y[:0]}), "at least one example"),
+        (lambda sd: sd.fit({"x": X}), "placeholder 'y'"),
+        (lambda sd: sd.fit({"x": X, "y": Y}, batch_size=0), "batch_size"),
+        (lambda sd: sd.fit(X), "dict of arrays"),
+        (lambda sd: sd.fit([(X, Y)]), "dict by name, got a tuple"),
+        (lambda sd: sd.fit_batch({"x": X, "y": Y, "b": [0, 0]}), "'b' is being trained"),
+        (lambda sd: sd.set_loss_variables(sd["x"] > 0), "floating-point"),
+        (lambda sd: setattr(sd, "training_config", Adam()), "TrainingConfig"),
+        (lambda sd: TrainingConfig(updater=Adam), "such as Adam"),
+        (lambda sd: Adam(-1), "learning_rate"),
+        (lambda sd: Adam(beta1=1), "beta1"),
+    ],
+)
+def test_mistakes_are_named(mistake, message):
+    with pytest.raises(SameDiffError, match=message):
+        mistake(regression(SameDiff("numpy"), Sgd()))
+
+
+def test_fitting_says_what_is_missing(sd):
+    w = sd.var("w", 1.0)
+    with pytest.raises(GraphError, match="set_loss_variables"):
+        sd.fit_batch({})
+    sd.set_loss_variables(w * w)
+    with pytest.raises(GraphError, match="training_config"):
+        sd.fit_batch({})
+    sd.convert_to_constants(w)
+    with pytest.raises(GraphError, match="trainable"):
+        sd.fit_batch({})
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_the_progress_bar_shows_only_on_a_terminal(monkeypatch, is_terminal):
+    screen = io.StringIO()
+    screen.isatty = lambda: is_terminal
+    monkeypatch.setattr(sys, "stderr", screen)
+    regression(SameDiff("numpy"), Sgd()).fit({"x": X, "y": Y}, epochs=3, batch_size=10)
+    shown = screen.getvalue()
+    assert (
+        all(part in shown for part in ("epoch 3/3", "15/15", "loss=")) if is_terminal else not shown
+    )
+
+
+def test_the_demo_learns_to_read_digits(capsys):
+    runpy.run_path(str(ROOT / "examples" / "digits.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "native" in printed
+    assert float(printed.split("accuracy: ")[1].split("%")[0]) >= 96
