@@ -1,5 +1,7 @@
-"""The op catalogue, and the registry in which to look ops up."""
+"""The op catalogue, the registry in which to look ops up, and the means to define more."""
 
+from samediff.graph.dtypes import FLOATS, INTEGERS, NUMBERS
+from samediff.graph.op import composite, formula
 from samediff.graph.registry import (
     Family,
     all_ops,
@@ -8,14 +10,35 @@ from samediff.graph.registry import (
     by_onnx_name,
     by_tensorflow_name,
 )
-from samediff.ops import namespaces
+from samediff.graph.signature import Independent, Indices, Operand
+from samediff.ops import derivatives, namespaces
+from samediff.ops.custom import numpy_function
+from samediff.ops.gradient_support import chain
+
+# The namespaces, for use in the definition of an op.
+base, math, nn, loss = namespaces.BaseOps(), namespaces.Math(), namespaces.NN(), namespaces.Loss()
 
 __all__ = [
+    "base",
+    "loss",
+    "math",
+    "nn",
+    "FLOATS",
+    "INTEGERS",
+    "NUMBERS",
     "Family",
+    "Independent",
+    "Indices",
+    "Operand",
     "all_ops",
     "by_name",
     "by_number",
     "by_onnx_name",
     "by_tensorflow_name",
+    "chain",
+    "composite",
+    "derivatives",
+    "formula",
     "namespaces",
+    "numpy_function",
 ]

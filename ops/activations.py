@@ -43,7 +43,7 @@ def tanh(x: Operand, *, name: Name = None) -> TensorType:
 
 
 @tanh.do_diff
-def _tanh_diff(x: SDVariable, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _tanh_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, 1 - out * out),)
 
 
@@ -70,7 +70,7 @@ def softsign(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @softsign.do_diff
-def _softsign_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _softsign_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     # From x, because the equivalent (1 - |out|)**2 cancels to zero for large |x|.
     return (chain(grad, (1 + abs(x)) ** -2),)
 
@@ -109,7 +109,7 @@ def rational_tanh(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @rational_tanh.do_diff
-def _rational_tanh_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _rational_tanh_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, rational_tanh_derivative(x)),)
 
 
@@ -128,7 +128,7 @@ def relu(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @relu.do_diff
-def _relu_diff(x: SDVariable, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _relu_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
     return (where(out <= 0, 0, grad),)
 
 
@@ -146,7 +146,7 @@ def sigmoid(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @sigmoid.do_diff
-def _sigmoid_diff(x: SDVariable, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _sigmoid_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, out * (1 - out)),)
 
 
@@ -163,7 +163,7 @@ def softplus(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @softplus.do_diff
-def _softplus_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _softplus_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, sigmoid(x)),)
 
 
@@ -178,7 +178,7 @@ def gelu(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @gelu.do_diff
-def _gelu_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _gelu_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     density = exp(-0.5 * (x * x)) * (1 / math.sqrt(2 * math.pi))
     return (chain(grad, _normal_cdf(x) + x * density),)
 
@@ -202,7 +202,7 @@ def softmax(x: Operand, axis: int = -1, *, name: Name = None) -> SDVariable:
 
 
 @softmax.do_diff
-def _softmax_diff(x: SDVariable, axis: int, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _softmax_diff(x: SDVariable, axis: int, out: SDVariable, grad: SDVariable) -> Gradients:
     weighted = chain(grad, out)
     return (weighted - chain(reduce_sum(weighted, axis, keepdims=True), out),)
 
@@ -215,5 +215,5 @@ def log_softmax(x: Operand, axis: int = -1, *, name: Name = None) -> SDVariable:
 
 
 @log_softmax.do_diff
-def _log_softmax_diff(x: SDVariable, axis: int, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _log_softmax_diff(x: SDVariable, axis: int, out: SDVariable, grad: SDVariable) -> Gradients:
     return (grad - chain(reduce_sum(grad, axis, keepdims=True), exp(out)),)

@@ -22,7 +22,7 @@ def add(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @add.do_diff
-def _add_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _add_diff(grad: SDVariable) -> Gradients:
     return grad, grad
 
 
@@ -35,7 +35,7 @@ def subtract(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @subtract.do_diff
-def _subtract_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _subtract_diff(grad: SDVariable) -> Gradients:
     return grad, -grad
 
 
@@ -48,7 +48,7 @@ def multiply(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @multiply.do_diff
-def _multiply_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _multiply_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return chain(grad, b), chain(grad, a)
 
 
@@ -59,7 +59,7 @@ def divide(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @divide.do_diff
-def _divide_diff(a: SDVariable, b: SDVariable, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _divide_diff(a: SDVariable, b: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
     return chain(grad, 1 / b), chain(grad, -out / b)
 
 
@@ -77,7 +77,7 @@ def _floor_divide(xp: Any, a: Array, b: Array) -> Any:
 
 
 @floor_divide.do_diff
-def _floor_divide_diff(**_: Any) -> Gradients:
+def _floor_divide_diff() -> Gradients:
     return None, None
 
 
@@ -88,7 +88,7 @@ def mod(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @mod.do_diff
-def _mod_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _mod_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return grad, chain(grad, -(a // b))
 
 
@@ -108,7 +108,7 @@ def negative(x: Operand, *, name: Name = None) -> TensorType:
 
 
 @negative.do_diff
-def _negative_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _negative_diff(grad: SDVariable) -> Gradients:
     return (-grad,)
 
 
@@ -127,7 +127,7 @@ def absolute(x: Operand, *, name: Name = None) -> TensorType:
 
 
 @absolute.do_diff
-def _absolute_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _absolute_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, sign(x)),)
 
 
@@ -166,7 +166,7 @@ def square(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @square.do_diff
-def _square_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _square_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, 2 * x),)
 
 
@@ -195,7 +195,7 @@ def minimum(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @minimum.do_diff
-def _minimum_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _minimum_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return split_gradient(a <= b, grad)
 
 
@@ -213,7 +213,7 @@ def maximum(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 
 
 @maximum.do_diff
-def _maximum_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _maximum_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return split_gradient(b <= a, grad)
 
 
@@ -239,6 +239,6 @@ def _power(xp: Any, a: Array, b: Array) -> Any:
 
 
 @power.do_diff
-def _power_diff(a: SDVariable, b: SDVariable, *, out: SDVariable, grad: SDVariable) -> Gradients:
+def _power_diff(a: SDVariable, b: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
     # At a = 0 both slopes hold a zero times an infinity, where the zero should win.
     return chain(grad, chain(b, a ** (b - 1))), chain(grad, chain(log(where(a == 0, 1, a)), out))

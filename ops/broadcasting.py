@@ -12,6 +12,7 @@ from samediff.graph.sizes import Size
 from samediff.graph.types import TensorType, describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.gradient_support import no_gradient
+from samediff.ops.primitives.items import no_items
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand, regroup
@@ -29,7 +30,8 @@ def broadcast_axes(x: SDVariable, shape: Sequence[Size]) -> list[int]:
         if all(facts.equal(x.sizes[i - extra], 1) is not False for i in axes):
             return [*range(extra), *axes]
     raise ShapeError(
-        f"expected a shape that broadcasts to {describe(facts, shape)}, got {describe(facts, x.sizes)}"
+        f"expected a shape that broadcasts to {describe(facts, shape)}, "
+        f"got {describe(facts, x.sizes)}"
     )
 
 
@@ -45,7 +47,7 @@ def broadcast_like(x: Operand, like: Independent, *, name: Name = None) -> SDVar
 
 
 @broadcast_like.do_diff
-def _broadcast_like_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _broadcast_like_diff(grad: SDVariable) -> Gradients:
     return grad, None
 
 
@@ -61,7 +63,7 @@ def _sum_like_type(x: SDVariable, like: SDVariable) -> TensorType:
 
 
 @sum_like.do_diff
-def _sum_like_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _sum_like_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return broadcast_like(grad, x), None
 
 
@@ -69,21 +71,23 @@ def _filled_like(x: SDVariable, value: int) -> SDVariable:
     return expand.on(x.graph)(np.array(value, x.dtype), x.sizes)
 
 
-@composite(tensorflow_name="ZerosLike", only_moves_data=True)
+@composite(tensorflow_name="ZerosLike", only_moves_data=True, reads_only_shapes=True)
 def zeros_like(x: Operand, *, name: Name = None) -> SDVariable:
     """Zeros with the dtype and shape of `x`."""
     return _filled_like(x, 0)
 
 
-@composite(tensorflow_name="OnesLike", only_moves_data=True)
+@composite(tensorflow_name="OnesLike", only_moves_data=True, reads_only_shapes=True)
 def ones_like(x: Operand, *, name: Name = None) -> SDVariable:
     """Ones with the dtype and shape of `x`."""
     return _filled_like(x, 1)
 
 
-@composite(only_moves_data=True)
-def zero_gradient(x: Operand, *, name: Name = None) -> SDVariable:
+@composite(only_moves_data=True, reads_only_shapes=True)
+def zero_gradient(x: Independent, *, name: Name = None) -> SDVariable:
     """The gradient with respect to `x` of something that does not depend on it."""
+    if x.type.element is not None:
+        return no_items.on(x.graph)(TensorType.list_of(x.type.element))
     return expand(structural_zero.on(x.graph)(x.dtype), x.sizes)
 
 

@@ -47,5 +47,5 @@ def cast(x: Operand, dtype: DTypeLike, *, name: Name = None) -> SDVariable:
 
 @convert.do_diff
 @cast.do_diff
-def _cast_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _cast_diff(grad: SDVariable) -> Gradients:
     return (grad,)

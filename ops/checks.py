@@ -41,7 +41,7 @@ def _checked(xp: Any, x: Array, ok: Array, **attributes: Any) -> Any:
 
 
 @checked.do_diff
-def _checked_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _checked_diff(grad: SDVariable) -> Gradients:
     return grad, None
 
 

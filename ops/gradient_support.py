@@ -4,7 +4,7 @@ from typing import Any
 
 from samediff.graph.dtypes import FLOATS, Array
 from samediff.graph.op import Gradients, elementwise_type, formula, scalar
-from samediff.graph.signature import Name, Operand
+from samediff.graph.signature import Independent, Name, Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.logic import where
@@ -23,7 +23,7 @@ def _chain(xp: Any, gradient: Array, slope: Array) -> Any:
 
 @chain.do_diff
 def _chain_diff(
-    gradient: SDVariable, slope: SDVariable, *, grad: SDVariable, **_: Any
+    gradient: SDVariable, slope: SDVariable, grad: SDVariable
 ) -> Gradients:
     # As a product. Differentiating the selection would give a zero Hessian at a minimum.
     return chain(grad, slope), chain_both(grad, gradient)
@@ -36,28 +36,28 @@ def chain_both(a: Operand, b: Operand, *, name: Name = None) -> SDVariable:
 
 
 @chain_both.do_diff
-def _chain_both_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _chain_both_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return chain_both(grad, b), chain_both(grad, a)
 
 
-def no_gradient(**_: Any) -> Gradients:
+def no_gradient() -> Gradients:
     """The rule of a one-input op whose result is piecewise constant."""
     return (None,)
 
 
 @formula(onnx_name="Identity", tensorflow_name="Identity", only_moves_data=True)
-def identity(x: Operand, *, name: Name = None) -> SDVariable:
+def identity(x: Independent, *, name: Name = None) -> SDVariable:
     """The same values, as a variable of their own."""
     return x
 
 
 @identity.do_diff
-def _identity_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _identity_diff(grad: SDVariable) -> Gradients:
     return (grad,)
 
 
 @formula(tensorflow_name="StopGradient", only_moves_data=True)
-def stop_gradient(x: Operand, *, name: Name = None) -> SDVariable:
+def stop_gradient(x: Independent, *, name: Name = None) -> SDVariable:
     """The same values, through which no gradient flows."""
     return x
 

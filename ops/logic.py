@@ -124,7 +124,7 @@ def where(condition: Independent, a: Operand, b: Operand, *, name: Name = None) 
 
 
 @where.do_diff
-def _where_diff(condition: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _where_diff(condition: SDVariable, grad: SDVariable) -> Gradients:
     return None, *split_gradient(condition, grad)
 
 

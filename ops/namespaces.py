@@ -1,7 +1,9 @@
 """The ops under the names that users type."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from numpy.typing import DTypeLike
 
 from samediff.graph.op import Namespace
 from samediff.graph.signature import Name
@@ -16,6 +18,7 @@ from samediff.ops import (
     indexing,
     layers,
     linalg,
+    lists,
     logic,
     losses,
     reductions,
@@ -65,6 +68,39 @@ class BaseOps(Namespace):
         (5, 243)
         """
         return tracing.while_loop(self._op_graph, cond, body, init, name)
+
+    def cond(
+        self, pred: Any, if_true: Callable[[], Any], if_false: Callable[[], Any], *, name: Name = None
+    ) -> Any:
+        """What the branch that `pred` chooses returns: a variable or a list. The other never runs."""
+        return tracing.cond(self._op_graph, pred, if_true, if_false, name)
+
+    def scan(
+        self, body: Callable[..., Any], init: Any, xs: Any, *, reverse: bool = False, name: Name = None
+    ) -> tuple[Any, Any]:
+        """Run ``carry, y = body(carry, x)`` on each row of `xs`. Gives the last carry and all ys.
+
+        `init`, `xs` and `y` are each a variable or a list of them. `init` and `y` may be None.
+        With `reverse` the rows are taken from last to first, and each y keeps its row's place.
+
+        >>> sd = SameDiff()
+        >>> total, before = sd.scan(lambda total, x: (total + x, total), 0.0, [1.0, 2.0, 3.0])
+        >>> total.eval().item(), before.eval().tolist()
+        (6.0, [0.0, 1.0, 3.0])
+        """
+        return tracing.scan(self._op_graph, body, init, xs, reverse, name)
+
+    def vmap(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
+        """``fn(*rows)`` for each row of the variables in the list `xs`, as batched ops."""
+        return tracing.vmap(self._op_graph, fn, xs, name)
+
+    def recompute(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
+        """``fn(*xs)``, of which gradients keep only the inputs: they compute the rest again."""
+        return tracing.recompute(self._op_graph, fn, xs, name)
+
+    def function(self, fn: Callable[..., Any]) -> tracing.SubFunction:
+        """Make `fn` a sub-function, which is declared once and can be called many times."""
+        return tracing.SubFunction(self._op_graph, fn)
 
 
 class Math(Namespace):
@@ -133,3 +169,25 @@ class Linalg(Namespace):
     """``sd.linalg``: linear algebra."""
 
     matmul = linalg.matmul
+
+
+class Lists(Namespace):
+    """``sd.lists``: lists of tensors."""
+
+    append = lists.list_append
+    get = lists.list_get
+    length = lists.list_length
+    pop = lists.list_pop
+    set = lists.list_set
+    stack = lists.list_stack
+    unstack = lists.list_unstack
+
+    def empty(
+        self,
+        dtype: DTypeLike | None = None,
+        shape: Sequence[int | None] | None = None,
+        *,
+        name: Name = None,
+    ) -> SDVariable:
+        """A list without items. `shape` is what `stack` takes theirs to be while it stays empty."""
+        return lists.empty(self._op_graph, dtype, shape, name)

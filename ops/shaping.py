@@ -18,7 +18,7 @@ from samediff.ops.primitives.sources import sizes
 from samediff.ops.primitives.views import join, permute, regroup
 
 
-@composite(onnx_name="Shape", tensorflow_name="Shape", only_moves_data=True)
+@composite(onnx_name="Shape", tensorflow_name="Shape", only_moves_data=True, reads_only_shapes=True)
 def shape_of(x: Operand, *, name: Name = None) -> SDVariable:
     """The shape at run time, as a vector of int64. Arithmetic on it folds into the plan."""
     return sizes.on(x.graph)(x.sizes)

@@ -22,10 +22,16 @@ class SameDiffError(Exception):
             self.args = (f"{context}: {self.problem}",)
         return self
 
+    def plainly(self) -> Self:
+        """Drop a context that names only the library's own ops."""
+        if not self._names_a_node:
+            self.args = (self.problem,)
+        return self
+
     def at(self, node: object) -> Self:
         """Name the node that failed. The innermost wins, as the others are loops around it."""
         if not self._names_a_node:
-            self.args = (f"{self.problem}\n  in {node}",)
+            self.args = (f"{self}\n  in {node}",)
             self._names_a_node = True
         return self
 

@@ -10,16 +10,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff.autodiff import transforms
 from samediff.backends import backend_named
 from samediff.backends.runner import Runner
 from samediff.errors import GraphError, SameDiffError
 from samediff.graph import arrays
 from samediff.graph.dtypes import FLOATS, Array, as_dtype
+from samediff.graph.inference import as_tuple
 from samediff.graph.named import NamedGraph
+from samediff.graph.replacement import replace
 from samediff.graph.variable import Feeds, SDVariable, VariableType
 from samediff.graph.walk import ancestors
-from samediff.ops import namespaces
+from samediff.ops import derivatives, namespaces
 from samediff.summary import summarize
 from samediff.training import variables as declaration
 from samediff.training.batches import Data, batches_of
@@ -56,6 +57,7 @@ class SameDiff(namespaces.BaseOps):
         self.nn = namespaces.NN(self._graph)
         self.loss = namespaces.Loss(self._graph)
         self.linalg = namespaces.Linalg(self._graph)
+        self.lists = namespaces.Lists(self._graph)
 
     @property
     def backend(self) -> str:
@@ -176,6 +178,17 @@ class SameDiff(namespaces.BaseOps):
         """Freeze trainable variables."""
         self._graph.convert(self._graph.resolve_all(variables), VariableType.CONSTANT)
 
+    def replace(self, old: Reference, new: Reference) -> None:
+        """Make everything that used `old` use `new`, except what `new` itself is computed from.
+
+        That includes the outputs and the loss. Declare gradients afterwards: those declared
+        before know nothing of the ops between `old` and `new`.
+        """
+        old, new = self[old], self[new]
+        replace(self._graph, old, new)
+        self._outputs = [new if variable is old else variable for variable in self._outputs]
+        self._trainer.losses = [new if loss is old else loss for loss in self._trainer.losses]
+
     # Running
 
     def output(
@@ -195,7 +208,7 @@ class SameDiff(namespaces.BaseOps):
     def compile(
         self, inputs: References, outputs: References, *, training: bool = False
     ) -> Callable[..., tuple[Array, ...]]:
-        """A function from arrays for the inputs to a tuple of the outputs, at the least overhead."""
+        """A function from the inputs' arrays to a tuple of the outputs, at the least overhead."""
         fed, wanted = self._graph.resolve_all(inputs), self._graph.resolve_all(outputs)
         return self._runner.function(fed, wanted, training=training)
 
@@ -206,9 +219,22 @@ class SameDiff(namespaces.BaseOps):
 
         They are ordinary variables, so they can be differentiated again.
         """
-        return self._graph.derive(
-            lambda: transforms.vjp(self[y], self._graph.resolve_all(xs), grad_y)
-        )
+        wanted = self._graph.resolve_all(xs)
+        return self._graph.derive(lambda: derivatives.vjp(self[y], wanted, grad_y))
+
+    def jvp(self, y: Reference, xs: References, tangents: Any) -> SDVariable:
+        """The derivative of `y` as each of `xs` moves along its tangent. It has the shape of `y`."""
+        wanted = self._graph.resolve_all(xs)
+        given = [tangents] if isinstance(xs, SDVariable | str) else as_tuple(tangents)
+        return self._graph.derive(lambda: [derivatives.jvp(self[y], wanted, given)])[0]
+
+    def jacobian(self, y: Reference, x: Reference) -> SDVariable:
+        """All first derivatives, in the shape of `y` followed by that of `x`."""
+        return self._graph.derive(lambda: [derivatives.jacobian(self[y], self[x])])[0]
+
+    def hessian(self, y: Reference, x: Reference) -> SDVariable:
+        """All second derivatives, in the shape of `y` followed twice by that of `x`."""
+        return self._graph.derive(lambda: [derivatives.hessian(self[y], self[x])])[0]
 
     def calculate_gradients(
         self, feeds: Feeds | None = None, wrt: References | None = None, *, training: bool = False

@@ -54,7 +54,7 @@ def check_gradients(
     for variable in (*ys, *xs):
         if variable.dtype != FLOAT64:
             raise DTypeError(
-                f"expected float64 for a gradient check, got {variable.name!r} of {variable.dtype}; "
+                f"expected float64 for the check, got {variable.name!r} of {variable.dtype}; "
                 "declare the graph with SameDiff(dtype='float64')"
             )
     unfed = [x for x in xs if x not in point]

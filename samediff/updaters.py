@@ -24,8 +24,8 @@ def _below(limit: float) -> Any:
     def validate(updater: object, field: attrs.Attribute[float], value: object) -> None:
         if not isinstance(value, numbers.Real) or not 0 <= float(value) < limit:
             raise ArgumentError(
-                f"{type(updater).__name__}: expected {field.name} from 0 to below {limit}, got {value!r}"
-            )
+                f"expected {field.name} from 0 to below {limit}, got {value!r}"
+            ).within(type(updater).__name__)
 
     return validate
 

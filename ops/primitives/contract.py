@@ -31,5 +31,5 @@ def _product_like(operand: SDVariable, a: SDVariable, b: SDVariable) -> SDVariab
 
 
 @contract.do_diff
-def _contract_diff(a: SDVariable, b: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _contract_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return _product_like(a, grad, swap_last_axes(b)), _product_like(b, swap_last_axes(a), grad)

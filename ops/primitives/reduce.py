@@ -51,7 +51,7 @@ def _reduce(xp: Any, x: Array, *, kind: Reduction, axes: tuple[int, ...]) -> Any
 
 @reduce.do_diff
 def _reduce_diff(
-    x: SDVariable, kind: Reduction, axes: Sequence[int], *, out: SDVariable, grad: SDVariable
+    x: SDVariable, kind: Reduction, axes: Sequence[int], out: SDVariable, grad: SDVariable
 ) -> Gradients:
     if kind == "sum":
         return (expand(grad, x.sizes),)

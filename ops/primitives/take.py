@@ -30,7 +30,7 @@ def _take(xp: Any, x: Array, indices: Array, *, axis: int) -> Any:
 
 @take.do_diff
 def _take_diff(
-    x: SDVariable, indices: SDVariable, axis: int, *, grad: SDVariable, **_: Any
+    x: SDVariable, indices: SDVariable, axis: int, grad: SDVariable
 ) -> Gradients:
     return untake(grad, indices, axis, x.sizes[axis]), None
 
@@ -49,5 +49,5 @@ def _untake(xp: Any, x: Array, indices: Array, *, axis: int, length: int) -> Any
 
 
 @untake.do_diff
-def _untake_diff(indices: SDVariable, axis: int, *, grad: SDVariable, **_: Any) -> Gradients:
+def _untake_diff(indices: SDVariable, axis: int, grad: SDVariable) -> Gradients:
     return take(grad, indices, axis), None

@@ -23,7 +23,7 @@ def _regroup(xp: Any, x: Array, *, shape: tuple[int, ...]) -> Array:
 
 
 @regroup.do_diff
-def _regroup_diff(x: SDVariable, *, grad: SDVariable, **_: Any) -> Gradients:
+def _regroup_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return (regroup(grad, x.sizes),)
 
 
@@ -39,7 +39,7 @@ def _permute(xp: Any, x: Array, *, axes: tuple[int, ...]) -> Array:
 
 
 @permute.do_diff
-def _permute_diff(axes: tuple[int, ...], *, grad: SDVariable, **_: Any) -> Gradients:
+def _permute_diff(axes: tuple[int, ...], grad: SDVariable) -> Gradients:
     return (permute(grad, [axes.index(axis) for axis in range(len(axes))]),)
 
 
@@ -59,7 +59,7 @@ def _expand(xp: Any, x: Array, *, shape: tuple[int, ...]) -> Any:
 
 
 @expand.do_diff
-def _expand_diff(*, grad: SDVariable, **_: Any) -> Gradients:
+def _expand_diff(grad: SDVariable) -> Gradients:
     return (grad,)
 
 
@@ -88,7 +88,7 @@ def _window(
 
 @window.do_diff
 def _window_diff(
-    x: SDVariable, starts: Shape, steps: Sequence[int], *, grad: SDVariable, **_: Any
+    x: SDVariable, starts: Shape, steps: Sequence[int], grad: SDVariable
 ) -> Gradients:
     return (unwindow(grad, starts, steps, x.sizes),)
 
@@ -127,7 +127,7 @@ def _unwindow(
 
 @unwindow.do_diff
 def _unwindow_diff(
-    x: SDVariable, starts: Shape, steps: Sequence[int], *, grad: SDVariable, **_: Any
+    x: SDVariable, starts: Shape, steps: Sequence[int], grad: SDVariable
 ) -> Gradients:
     return (window(grad, starts, steps, x.sizes),)
 
@@ -144,7 +144,7 @@ def _join(xp: Any, *xs: Array, axis: int) -> Any:
 
 
 @join.do_diff
-def _join_diff(xs: list[SDVariable], axis: int, *, grad: SDVariable, **_: Any) -> Gradients:
+def _join_diff(xs: list[SDVariable], axis: int, grad: SDVariable) -> Gradients:
     parts: list[SDVariable] = []
     start: Size = 0
     for x in xs:

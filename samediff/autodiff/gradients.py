@@ -2,59 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, TypeAlias
 
-from samediff.errors import UnsupportedOpError
-from samediff.graph.dtypes import FLOATS
+from samediff.errors import DTypeError, SameDiffError, UnsupportedOpError
+from samediff.graph.dtypes import widened
 from samediff.graph.inference import as_tuple
 from samediff.graph.node import Node
-from samediff.graph.op import AnyOp, composite
+from samediff.graph.op import AnyOp, Op, composite
 from samediff.graph.operands import as_variable, cast_to
 from samediff.graph.registry import by_name
 from samediff.graph.signature import Independent
-from samediff.graph.subgraph import outer_variables
-from samediff.graph.types import TensorType
+from samediff.graph.subgraph import Subgraph, outer_variables
+from samediff.graph.types import TensorType, UnknownRank
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for, replay
 
+Seeds: TypeAlias = Iterable[tuple[SDVariable, SDVariable | None]]
+"""Variables, each with its own gradient, or with None if that is zero."""
+
 
 def gradients(
-    seeds: Sequence[tuple[SDVariable, SDVariable]],
-    xs: Sequence[SDVariable],
-    stop: Collection[SDVariable] = frozenset(),
+    seeds: Seeds, xs: Sequence[SDVariable], stop: Collection[SDVariable] = frozenset()
 ) -> list[SDVariable]:
-    """The gradients with respect to `xs`, given pairs of a variable and its own gradient.
+    """The gradients with respect to `xs`. Nothing flows further up than the variables in `stop`."""
+    found = reached_gradients(seeds, xs, stop)
+    return [or_zero(gradient, x) for gradient, x in zip(found, xs, strict=True)]
 
-    Nothing flows further up than the variables in `stop`.
-    """
-    ys = [y for y, _ in seeds]
-    for variable in (*ys, *xs):
-        FLOATS.require(variable.dtype, f"values in {variable.name!r} to differentiate")
-    nodes = nodes_for(ys, stop.__contains__)
-    varying = set(xs)
-    for node in nodes:
-        if not varying.isdisjoint(node.inputs):
-            varying.update(v for v in node.outputs if v.dtype in FLOATS and v not in stop)
 
+def reached_gradients(
+    seeds: Seeds, xs: Sequence[SDVariable], stop: Collection[SDVariable] = frozenset()
+) -> list[SDVariable | None]:
+    """As `gradients`, with None for the variables that no gradient reaches."""
     totals: dict[SDVariable, SDVariable] = {}
 
-    def accumulate(variable: SDVariable, gradient: SDVariable) -> None:
-        totals[variable] = totals[variable] + gradient if variable in totals else gradient
+    def accumulate(variable: SDVariable, gradient: SDVariable | None) -> None:
+        if gradient is not None:
+            totals[variable] = added(totals[variable], gradient) if variable in totals else gradient
 
     for y, seed in seeds:
         accumulate(y, seed)
+    for variable in (*totals, *xs):
+        if not variable.type.is_differentiable:
+            raise DTypeError(
+                f"expected floating-point values to differentiate, got {variable.name!r} of {variable.type}"
+            )
+    nodes = nodes_for(totals, stop.__contains__)
+    varying = set(xs)
+    for node in nodes:
+        if not node.op.reads_only_shapes and not varying.isdisjoint(node.inputs):
+            varying.update(v for v in node.outputs if v.type.is_differentiable and v not in stop)
     for node in reversed(nodes):
-        incoming = [None if v in stop else totals.get(v) for v in node.outputs]
+        incoming = [totals.get(v) if v in varying and v not in stop else None for v in node.outputs]
         wanted = [i for i, variable in enumerate(node.inputs) if variable in varying]
         if wanted and any(gradient is not None for gradient in incoming):
             with node.outputs[0].graph.current.deriving_from(node):
-                for i, gradient in _through(node, incoming, wanted).items():
-                    accumulate(node.inputs[i], gradient)
-    return [totals[x] if x in totals else by_name("zero_gradient")(x) for x in xs]
+                for variable, gradient in zip(node.inputs, through(node, incoming, wanted), strict=True):
+                    accumulate(variable, gradient)
+    return [*map(totals.get, xs)]
 
 
-def summed(ys: Sequence[SDVariable]) -> list[tuple[SDVariable, SDVariable]]:
+def added(a: SDVariable, b: SDVariable) -> SDVariable:
+    """The sum of two gradients of a tensor or of a list."""
+    total: SDVariable = by_name("add" if a.type.element is None else "add_items")(a, b)
+    return total
+
+
+def or_zero(gradient: SDVariable | None, x: SDVariable) -> SDVariable:
+    return by_name("zero_gradient")(x) if gradient is None else gradient
+
+
+def summed(ys: Sequence[SDVariable]) -> Seeds:
     """The seeds for the gradient of the sum of all elements of `ys`."""
     return [(y, by_name("ones_like")(y)) for y in ys]
 
@@ -62,35 +81,36 @@ def summed(ys: Sequence[SDVariable]) -> list[tuple[SDVariable, SDVariable]]:
 def input_gradients(node: Node, incoming: Sequence[Any]) -> list[SDVariable | None]:
     """The gradient of each input of one node, or None where it has none."""
     graph = node.outputs[0].graph.current
-    wanted = [i for i, variable in enumerate(node.inputs) if variable.dtype in FLOATS]
-    found = _through(node, [as_variable(graph, gradient) for gradient in incoming], wanted)
-    return [found.get(i) for i in range(len(node.inputs))]
+    wanted = [i for i, variable in enumerate(node.inputs) if variable.type.is_differentiable]
+    return through(node, [as_variable(graph, gradient) for gradient in incoming], wanted)
 
 
-def _through(
+def through(
     node: Node, incoming: Sequence[SDVariable | None], wanted: Sequence[int]
-) -> dict[int, SDVariable]:
-    op = node.op
+) -> list[SDVariable | None]:
+    """One gradient for each input of the node: None if it is zero or not among the `wanted`."""
+    op, graph = node.op, node.outputs[0].graph.current
+    if op.gradient_rule is None and op.is_primitive:
+        raise UnsupportedOpError(f"{op.op_name} has no gradient, which is needed").at(node.declared)
     if op.gradient_rule is None:
-        if op.is_primitive:
-            raise UnsupportedOpError(f"{op.op_name} has no gradient; it is needed for {node}")
-        seeded = {i: gradient for i, gradient in enumerate(incoming) if gradient is not None}
-        results = composite_gradient(
-            [*node.inputs, *seeded.values()],
-            op=op,
-            attributes=list(node.attributes.items()),
-            seeded=list(seeded),
-            wanted=wanted,
-        )
-        return dict(zip(wanted, results, strict=True))
-    is_list = op.signature.returns_list
-    per_parameter = op.gradient_rule(
-        **op.signature.arguments(node.inputs, node.attributes),
-        out=list(node.outputs) if is_list else node.output,
-        grad=list(incoming) if is_list else incoming[0],
-    )
-    per_input = op.signature.flatten(as_tuple(per_parameter), node.attributes)
-    return {i: _fit(per_input[i], node.inputs[i]) for i in wanted if per_input[i] is not None}
+        return through_expansion(node, incoming, wanted)
+    if not op.is_built_in:
+        incoming = [*map(or_zero, incoming, node.outputs)]
+    try:
+        arguments = op.signature.arguments(node.inputs, node.attributes)
+        given = {"out": op.packed(node.outputs), "grad": op.packed(incoming), "wanted": wanted}
+        with graph.hosting():
+            per_parameter = op.gradient_rule(**arguments, **given)
+        if per_parameter is NotImplemented:
+            return through_expansion(node, incoming, wanted)
+        per_input = op.signature.flatten(as_tuple(per_parameter), node.attributes)
+        results: list[SDVariable | None] = [None] * len(node.inputs)
+        for i in wanted:
+            if per_input[i] is not None:
+                results[i] = _fit(as_variable(graph, per_input[i]), node.inputs[i])
+    except SameDiffError as error:
+        raise error.within(f"the gradient of {op.op_name}").at(node.declared) from None
+    return results
 
 
 def _fit(gradient: SDVariable, variable: SDVariable) -> SDVariable:
@@ -100,7 +120,41 @@ def _fit(gradient: SDVariable, variable: SDVariable) -> SDVariable:
     return cast_to(gradient, variable.dtype)
 
 
-@composite()
+def through_expansion(
+    node: Node, incoming: Sequence[SDVariable | None], wanted: Sequence[int]
+) -> list[SDVariable | None]:
+    """As `through`, by differentiating the ops that a composite consists of."""
+    seeded = {i: gradient for i, gradient in enumerate(incoming) if gradient is not None}
+    results = composite_gradient(
+        [*node.inputs, *seeded.values()],
+        op=node.op,
+        attributes=list(node.attributes.items()),
+        seeded=list(seeded),
+        wanted=wanted,
+    )
+    if _holds_a_users_op(node):
+        # It may lack a gradient, which should be said now and not only when the graph runs.
+        derived, graph = results[0].node, results[0].graph
+        assert derived is not None
+        with graph.child(may_plan=False), contextlib.suppress(UnknownRank):
+            composite_gradient.expand(derived.inputs, derived.attributes)
+    return [*map(dict(zip(wanted, results, strict=True)).get, range(len(node.inputs)))]
+
+
+def _holds_a_users_op(part: object) -> bool:
+    match part:
+        case Op():
+            return not part.is_built_in
+        case Node():
+            return _holds_a_users_op((part.op, *part.attributes.values()))
+        case Subgraph():
+            return any(map(_holds_a_users_op, nodes_for(part.results)))
+        case tuple():
+            return any(map(_holds_a_users_op, part))
+    return False
+
+
+@composite(only_moves_data=True)
 def composite_gradient(
     operands: Sequence[Independent],
     op: AnyOp,
@@ -114,14 +168,17 @@ def composite_gradient(
     operands are those of `op`, followed by the gradients of its results at the positions `seeded`.
     """
     graph = operands[0].graph.current
-    inputs, incoming = list(operands[: -len(seeded)]), operands[-len(seeded) :]
+    inputs, incoming = list(operands[: -len(seeded)]), list(operands[-len(seeded) :])
     with graph.child() as sketch:
         # Fresh variables make the derivatives partial ones, even if one input feeds another.
         for i in wanted:
             inputs[i] = by_name("identity")(inputs[i])
+        xs = [inputs[i] for i in wanted]
+        if not op.only_moves_data:
+            inputs = [cast_to(variable, widened(variable.dtype)) for variable in inputs]
         outputs = op.expand(inputs, dict(attributes))
-        seeds = [(outputs[i], gradient) for i, gradient in zip(seeded, incoming, strict=True)]
-        results = gradients(seeds, [inputs[i] for i in wanted], stop=set(operands))
+        pairs = zip((outputs[i] for i in seeded), incoming, strict=True)
+        results = gradients([(y, cast_to(g, y.dtype)) for y, g in pairs], xs, stop=set(operands))
     return replay(graph, results, {v: v for v in outer_variables(sketch, results)})
 
 
@@ -129,4 +186,8 @@ def composite_gradient(
 def _composite_gradient_types(
     operands: Sequence[SDVariable], wanted: Sequence[int], **_: Any
 ) -> list[TensorType]:
-    return [operands[i].type for i in wanted]
+    return [gradient_type(operands[i].type) for i in wanted]
+
+
+def gradient_type(type: TensorType) -> TensorType:
+    return type if type.element is None else TensorType.list_of(type.element)

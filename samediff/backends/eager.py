@@ -40,7 +40,7 @@ def run(op: AnyOp, args: Sequence[Any], kwargs: Mapping[str, Any], out: Array | 
     results = op.on(graph)(*map(stand_in, args), **{k: stand_in(v) for k, v in kwargs.items()})
     values = Function(Computation(list(given), as_tuple(results)), _CONTEXT)(tuple(given.values()))
     if out is None:
-        return list(values) if op.signature.returns_list else values[0]
+        return op.packed(values)
     _require_room(op, out, values)
     out[...] = values[0]
     return out

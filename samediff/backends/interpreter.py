@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
@@ -18,8 +17,9 @@ from samediff.compiler.specialization import Computation, Specialization, specia
 from samediff.errors import SameDiffError
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
+from samediff.graph.inference import as_tuple
 from samediff.graph.node import Node
-from samediff.graph.sizes import SizeValues
+from samediff.graph.sizes import Expr, Size, SizeValues
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, nodes_for
@@ -122,13 +122,9 @@ class Schedule:
     def bind(self, values: SizeValues) -> Run:
         fixed = self._fixed_values(values)
         runs = [step.bind(values) for _, step in self._steps]
-        if (
-            len(runs) == 1
-            and not self._copied
-            and isinstance(only := self._steps[0][0], Computation)
-        ):
-            if [*map(id, only.outputs)] == [*map(id, self._outputs)]:
-                return _direct(runs[0], only.inputs, self._inputs, fixed)
+        only = self._steps[0][0] if len(runs) == 1 and not self._copied else None
+        if isinstance(only, Computation) and [*map(id, only.outputs)] == [*map(id, self._outputs)]:
+            return _direct(runs[0], only.inputs, self._inputs, fixed)
         return functools.partial(self._run, runs, fixed)
 
     def _fixed_values(self, values: SizeValues) -> dict[SDVariable, Array]:
@@ -193,6 +189,10 @@ def _direct(
     return lambda arrays: run(pick(arrays + extra))
 
 
+def _where_bound(values: SizeValues) -> Callable[[Expr], Size]:
+    return lambda size: sizes.substitute(size, lambda s: values.get(s, sizes.size_of(s)))
+
+
 class _PrimitiveStep:
     """One node, run by its array implementation."""
 
@@ -210,21 +210,19 @@ class _PrimitiveStep:
         attributes = {name: sizes.evaluate_nested(a, values) for name, a in node.attributes.items()}
         for name, body in self._bodies.items():
             attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
-        if self._bodies:
-            or_zero = defaultdict(int, values)
-            attributes["types"] = [
-                v.type.map_sizes(lambda n: sizes.evaluate(n, or_zero)) for v in node.outputs
-            ]
-        is_list = node.op.signature.returns_list
+        if node.op.wants_types:
+            attributes["types"] = [v.type.map_sizes(_where_bound(values)) for v in node.outputs]
+        # Bodies may hold regions, which take only contiguous arrays.
+        order = "C" if self._bodies else None
 
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
             try:
-                result = node.op.compute(xp, *arrays, **attributes)
+                result = node.op.compute(xp, *(xp.asarray(a, order=order) for a in arrays), **attributes)
             except SameDiffError as error:
                 raise error.at(node.declared) from None
             except Exception as error:
                 error.add_note(f"  in {node.declared}")
                 raise
-            return [*map(xp.asarray, result)] if is_list else (xp.asarray(result),)
+            return [*map(xp.asarray, as_tuple(result))]
 
         return run

@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 
 class ReadWriteLock:
-    """Takes functions rather than being a context manager, which would double a small call's cost."""
+    """Takes functions, as a context manager would double the cost of a small call."""
 
     def __init__(self) -> None:
         self._gate = threading.Lock()

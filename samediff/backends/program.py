@@ -17,6 +17,7 @@ from samediff.graph.dtypes import Array
 from samediff.graph.named import NamedGraph
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
+from samediff.ops.primitives.items import as_python
 
 _MOST_BINDINGS = 128
 
@@ -55,6 +56,7 @@ class Program:
 
         self.revision = graph.revision
         self._feeds = [(i, v, v.dtype) for i, v in enumerate(fed) if v in used]
+        self._gives_lists = any(variable.type.element for variable in outputs)
         self._state = tuple(state.values())
         computation = Computation([*(v for _, v, _ in self._feeds), *state], outputs, updates)
         self._function = Function(computation, Context(backend, graph.default_float, training))
@@ -77,8 +79,13 @@ class Program:
         if run is None:
             run, rest = self._function.bound_to(inputs)
             run = run if rest is None else self._function
+            run = _with_python_lists(run) if self._gives_lists else run
             remember(self._by_shapes, key, run, _MOST_BINDINGS)
         return run(inputs)
+
+
+def _with_python_lists(run: Run) -> Run:
+    return lambda inputs: [*map(as_python, run(inputs))]
 
 
 def converted(variable: SDVariable, value: Any) -> Array:

@@ -114,7 +114,7 @@ def iterated_shape(node: Node) -> Shape:
 
 
 def _waves(graph: _Dependencies) -> list[list[Node]]:
-    """Each wave takes all that can run over one space. Small spaces go first, so large ones grow."""
+    """Each takes all that can run over one space. Small spaces go first, so large ones grow."""
     unmet = {node: len(edges) for node, edges in graph.edges.items()}
     single: deque[Node] = deque()
     ready: dict[Shape, list[Node]] = defaultdict(list)

@@ -109,7 +109,7 @@ class LoweredGraph(Graph):
             return planned
         types = inference.infer(self, op, inputs, attributes)
         self.respell_sizes()
-        if len(types) == 1 and op.is_simple:
+        if len(types) == 1 and not op.wants_types:
             type = types[0].map_sizes(self.facts.resolve)
             simpler = self._fold(op, inputs, attributes, type)
             if simpler is None:
@@ -136,14 +136,13 @@ class LoweredGraph(Graph):
     def _declared_types(
         self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
     ) -> tuple[TensorType, ...]:
-        with self.child() as trial:
-            trial.is_planning = False
+        with self.child(may_plan=False) as trial:
             return inference.infer(trial, op, inputs, attributes)
 
     def _defer(
         self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
     ) -> tuple[SDVariable, ...]:
-        if any(sizes.nested_expressions(tuple(attributes.values()))):
+        if inference.holds_open_sizes(attributes):
             raise UnsupportedOpError(
                 "a composite cannot compute with a size that depends on the data inside it; "
                 "declare the op that gives that size on its own"
@@ -170,7 +169,7 @@ class LoweredGraph(Graph):
         values = [variable.stored for variable in inputs]
         if op in (expand, structural_zero) or not _is_small(type) or any(v is None for v in values):
             return None
-        if any(sizes.nested_expressions(tuple(attributes.values()))):
+        if inference.holds_open_sizes(attributes):
             return None
         with np.errstate(all="ignore"):
             return self.literal(np.array(op.compute(np, *values, **attributes), order="C"))
@@ -183,9 +182,10 @@ class LoweredGraph(Graph):
         attributes: Mapping[str, Any],
         types: Sequence[TensorType],
     ) -> tuple[SDVariable, ...]:
-        is_harmless = op.is_simple and not op.may_fail
+        is_harmless = not op.may_fail
         is_from_sizes = (
             is_harmless
+            and len(types) == 1
             and op is not expand
             and (op is iota or all(map(_is_small, types)))
             and all(v in self.from_sizes or v.stored is not None for v in inputs)

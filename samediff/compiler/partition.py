@@ -19,7 +19,9 @@ def partition(
     If there is a region, the last step is one, and it makes the updates.
     """
     is_input = set(computation.inputs).__contains__
-    nodes = nodes_for(computation.results, is_input)
+    # In the order of declaration, values are used soon after they are made, and then freed.
+    declared = sorted(nodes_for(computation.results, is_input), key=lambda node: node.serial)
+    nodes = nodes_for([output for node in declared for output in node.outputs], is_input)
     compiled = {node for node in nodes if not node.op.is_view and can_compile(node)}
     if not compiled:
         return list(nodes)
@@ -63,15 +65,10 @@ def partition(
             updates = computation.updates if number == last else {}
             stop = _outside(inside, is_input)
             used = filter(stop, ancestors([*outputs, *updates.values()], stop))
-            inputs = dict.fromkeys([*(v for v in used if not is_number(v)), *updates])
+            inputs = dict.fromkeys([*(v for v in used if not v.is_number), *updates])
             steps.append(Computation(list(inputs), outputs, updates))
             wanted |= inputs
     return steps[::-1]
-
-
-def is_number(variable: SDVariable) -> bool:
-    """Whether it is a constant that generated code can hold as an immediate value."""
-    return variable.stored is not None and variable.stored.size == 1
 
 
 def _outside(

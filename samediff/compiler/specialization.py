@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 import attrs
 import numpy as np
 
+from samediff.compiler.liveness import drop_unused
 from samediff.compiler.lowering import LoweredGraph
 from samediff.errors import ShapeError
 from samediff.graph import sizes
@@ -83,7 +84,7 @@ def specialize(
     shapes, elements = [], []
     for variable, array in zip(computation.inputs, arrays, strict=True):
         shapes.append(_fed_shape(graph.facts, variable, array.shape, named))
-        type = TensorType(variable.dtype, shapes[-1])
+        type = attrs.evolve(variable.type.plain, shape=shapes[-1])
         if variable in computation.read:
             elements.append(tuple(_signed(graph.facts, n) for n in array.ravel().tolist()))
             known = np.array(elements[-1], dtype=object).reshape(array.shape)
@@ -97,6 +98,7 @@ def specialize(
     outputs, new_values = results[: len(computation.outputs)], results[len(computation.outputs) :]
     updates = dict(zip((given[v] for v in computation.updates), new_values, strict=True))
     lowered, rest = _split(graph, Computation(list(given.values()), outputs, updates))
+    drop_unused(lowered.results)
     guards = list(graph.facts.guards)
     return Specialization(lowered, frozenset(graph.from_sizes), rest, shapes + elements, guards)
 

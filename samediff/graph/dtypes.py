@@ -21,6 +21,7 @@ INT64: DType = np.dtype("int64")
 FLOAT16: DType = np.dtype("float16")
 FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
+LIST: DType = np.dtype(object)  # At run time, a list of tensors is one object in a 0-d array.
 
 
 def is_bfloat16(dtype: DType) -> bool:

@@ -21,6 +21,11 @@ if TYPE_CHECKING:
     from samediff.graph.op import AnyOp
 
 _innermost: ContextVar[Graph | None] = ContextVar("innermost graph", default=None)
+_host: ContextVar[Graph | None] = ContextVar("graph of the op being expanded", default=None)
+
+
+def host_graph() -> Graph | None:
+    return _host.get()
 
 
 class ValueNeeded(Exception):  # noqa: N818 - a signal to the planner, never shown
@@ -54,15 +59,25 @@ class Graph:
         return graph if graph is not None and graph.root is self.root else self.root
 
     @contextlib.contextmanager
-    def child(self) -> Iterator[Graph]:
+    def child(self, *, may_plan: bool = True) -> Iterator[Graph]:
+        """Without `may_plan`, sizes that depend on values stay open, as they do while declaring."""
         child = Graph(self.default_float, training=self.training)
         child.facts, child.root, child.parent = self.facts, self.root, self
-        child.is_planning, child.source = self.is_planning, self.source
+        child.is_planning, child.source = self.is_planning and may_plan, self.source
         token = _innermost.set(child)
         try:
             yield child
         finally:
             _innermost.reset(token)
+
+    @contextlib.contextmanager
+    def hosting(self) -> Iterator[None]:
+        """Meanwhile all namespaces declare here, so that an op's definition may use any of them."""
+        token = _host.set(self)
+        try:
+            yield
+        finally:
+            _host.reset(token)
 
     @contextlib.contextmanager
     def deriving_from(self, node: Node) -> Iterator[None]:
@@ -77,15 +92,18 @@ class Graph:
         """Undo what is declared meanwhile if it ends in an error."""
         return contextlib.nullcontext()
 
-    def require_visible(self, variable: SDVariable) -> SDVariable:
+    def can_see(self, variable: SDVariable) -> bool:
         graph: Graph | None = self
         while graph is not None and graph is not variable.graph:
             graph = graph.parent
-        if graph is not None:
+        return graph is not None
+
+    def require_visible(self, variable: SDVariable) -> SDVariable:
+        if self.can_see(variable):
             return variable
         if variable.graph.root is self.root:
             raise GraphError(
-                f"{variable.name!r}, declared at {variable.origin}, is used outside the loop body "
+                f"{variable.name!r}, declared at {variable.origin}, is used outside the body "
                 "that made it; return it from the body instead"
             )
         raise GraphError(f"{variable.name!r} belongs to another graph")
@@ -104,10 +122,12 @@ class Graph:
         types: Sequence[TensorType],
     ) -> tuple[SDVariable, ...]:
         node = Node(op, tuple(inputs), attributes, self.source)
-        node.outputs = tuple(
-            self.adopt(SDVariable(self, type, VariableType.ARRAY, node)) for type in types
-        )
+        node.outputs = tuple(self.result_of(node, type) for type in types)
         return node.outputs
+
+    def result_of(self, node: Node, type: TensorType) -> SDVariable:
+        kind = VariableType.ARRAY if type.element is None else VariableType.SEQUENCE
+        return self.adopt(SDVariable(self, type, kind, node))
 
     def parameter(self, type: TensorType) -> SDVariable:
         return self.adopt(SDVariable(self, type, VariableType.PLACEHOLDER))
@@ -141,7 +161,7 @@ class Graph:
         return self.root.lookup(name)
 
     def owner_of(self, variable: SDVariable) -> NamedGraph:
-        raise GraphError(f"{variable.name!r} exists only inside the loop body or op that made it")
+        raise GraphError(f"{variable.name!r} exists only inside the body that made it")
 
     def elements(self, variable: SDVariable) -> Shape:
         """The elements of an integer scalar or vector, as sizes that may be negative.

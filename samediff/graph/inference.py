@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from samediff.errors import OutOfRangeError, ShapeError
+from samediff.errors import GraphError, OutOfRangeError, ShapeError, UnsupportedOpError
 from samediff.graph.sizes import nested_expressions, open_size
 from samediff.graph.types import TensorType, UnknownRank, common_type
+from samediff.graph.walk import ancestors
 
 if TYPE_CHECKING:
     from samediff.graph.graph import Graph
@@ -48,14 +49,39 @@ def _infer(
     graph: Graph, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
 ) -> tuple[TensorType, ...]:
     if op.type_rule is None:
-        with graph.child():
-            return tuple(result.type for result in op.expand(inputs, attributes))
+        with graph.child() as trial:
+            results = op.expand(inputs, attributes)
+        if not op.is_built_in:
+            _check_definition(op, trial, inputs, results)
+        return tuple(result.type for result in results)
     types = as_tuple(op.type_rule(**op.signature.arguments(inputs, attributes)))
-    if op.works_on_sizes and all(variable.type.known is not None for variable in inputs):
-        if not any(nested_expressions(tuple(attributes.values()))):
-            known = op.compute(np, *(variable.type.known for variable in inputs), **attributes)
-            return (attrs.evolve(types[0], known=np.asarray(known, dtype=object)),)
-    return types
+    known = [variable.type.known for variable in inputs]
+    if not op.works_on_sizes or holds_open_sizes(attributes) or any(k is None for k in known):
+        return types
+    elements = np.asarray(op.compute(np, *known, **attributes), dtype=object)
+    return (attrs.evolve(types[0], known=elements),)
+
+
+def holds_open_sizes(attributes: Mapping[str, Any]) -> bool:
+    return any(nested_expressions(tuple(attributes.values())))
+
+
+def _check_definition(
+    op: AnyOp, trial: Graph, inputs: Sequence[SDVariable], results: Sequence[SDVariable]
+) -> None:
+    operands = set(inputs)
+    for variable in ancestors(results, stop=lambda variable: variable.graph is not trial):
+        node = variable.node
+        if variable.graph is not trial and variable not in operands:
+            raise GraphError(
+                f"expected an op to use only its operands, got {variable.name!r}; "
+                "pass that as an operand, or use sd.function"
+            )
+        if op.is_elementwise and variable.graph is trial and node and node.inputs and not node.op.is_elementwise:
+            raise UnsupportedOpError(
+                f"expected only elementwise ops in a formula, got {node.op.op_name}; "
+                "define this op as a composite"
+            )
 
 
 def _infer_by_trying_ranks(

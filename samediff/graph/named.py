@@ -63,7 +63,7 @@ class NamedGraph(Graph):
             raise
 
     def derive(self, declare: Callable[[], list[SDVariable]]) -> list[SDVariable]:
-        """What `declare` returns. Of the variables that it adds, only those needed for that stay."""
+        """What `declare` returns. Of the variables that it adds, only the needed ones stay."""
         start = len(self.variables)
         with self.transaction():
             results = declare()

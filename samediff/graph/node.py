@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Mapping
 from types import FrameType
@@ -34,6 +35,7 @@ class Node:
     attributes: Mapping[str, Any]
     source: Node | None = None
     outputs: tuple[SDVariable, ...] = ()
+    serial: int = attrs.Factory(itertools.count().__next__)
 
     @property
     def output(self) -> SDVariable:

@@ -26,12 +26,12 @@ from samediff.errors import (
 )
 from samediff.graph import operands, registry
 from samediff.graph.dtypes import ALL, Array, DTypeSet
-from samediff.graph.graph import Graph
+from samediff.graph.graph import Graph, host_graph
 from samediff.graph.inference import as_tuple
 from samediff.graph.registry import Family
 from samediff.graph.runtime import Derivations
 from samediff.graph.schema import Schema, schema_of
-from samediff.graph.signature import Signature, TensorParameter
+from samediff.graph.signature import Signature, TensorParameter, taking_what_it_names
 from samediff.graph.sizes import Shape
 from samediff.graph.types import TensorType, broadcast_shapes
 from samediff.graph.variable import SDVariable
@@ -40,7 +40,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-Gradients: TypeAlias = tuple[SDVariable | list[SDVariable] | list[None] | None, ...]
+Gradients: TypeAlias = tuple[SDVariable | Sequence[SDVariable | None] | None, ...]
 """What a `do_diff` rule gives: an entry for each tensor parameter, None where it is zero."""
 
 
@@ -60,14 +60,23 @@ class OpOptions(TypedDict, total=False):
     is_view: bool  # The result shares the memory of the input.
     works_on_sizes: bool  # The array implementation also computes on symbolic sizes.
     may_fail: bool  # It can raise an error, so it runs only where it was declared.
+    reads_only_shapes: bool  # The result does not depend on the elements of the operands.
+    wants_types: bool  # The array implementation also takes its results' `types`.
     ufunc: str  # The function of the array module that implements a primitive.
 
 
 class Namespace:
-    """A set of ops that are bound to one graph."""
+    """A set of ops that are bound to one graph. Without one, it serves in the definitions of ops."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._op_graph = graph
+    def __init__(self, graph: Graph | None = None) -> None:
+        self._own_graph = graph
+
+    @property
+    def _op_graph(self) -> Graph:
+        graph = host_graph() or self._own_graph
+        if graph is None:
+            raise UsageError("expected a graph's namespace, such as sd.math, outside an op's definition")
+        return graph
 
 
 class Op(Generic[P, R]):
@@ -93,7 +102,10 @@ class Op(Generic[P, R]):
         self.is_view = options.get("is_view", False)
         self.only_moves_data = options.get("only_moves_data", self.is_view)
         self.works_on_sizes = options.get("works_on_sizes", False)
-        self.may_fail = options.get("may_fail", False)
+        self.reads_only_shapes = options.get("reads_only_shapes", False)
+        self.wants_types = options.get("wants_types", False)
+        self.may_fail = options.get("may_fail", self.wants_types)
+        self.is_built_in = body.__module__.partition(".")[0] == "samediff"
         self.type_rule: Callable[..., Any] | None = body if is_primitive else None
         self.gradient_rule: Callable[..., Gradients] | None = None
         self._implementation: Callable[..., Any] | None = None
@@ -128,11 +140,6 @@ class Op(Generic[P, R]):
     def signature(self) -> Signature:
         return Signature(self._body)
 
-    @property
-    def is_simple(self) -> bool:
-        """Whether a primitive gives one array, and holds no subgraph."""
-        return not self.signature.returns_list
-
     @functools.cached_property
     def schema(self) -> Schema:
         return schema_of(self)
@@ -150,11 +157,12 @@ class Op(Generic[P, R]):
         return bound
 
     @overload
-    def __get__(self, instance: Namespace, owner: type) -> Callable[P, R]: ...  # type: ignore[overload-overlap]
+    def __get__(self, instance: Namespace, owner: type) -> Callable[P, R]: ...
     @overload
     def __get__(self, instance: object, owner: type) -> Self: ...
     def __get__(self, instance: object, owner: type) -> Callable[P, R] | Self:
-        return self.on(instance._op_graph) if isinstance(instance, Namespace) else self
+        graph = (host_graph() or instance._own_graph) if isinstance(instance, Namespace) else None
+        return self if graph is None else self.on(graph)
 
     def _declare(self, graph: Graph | None, args: Sequence[Any], kwargs: dict[str, Any]) -> R:
         given: list[tuple[TensorParameter, Any]] = []
@@ -170,14 +178,25 @@ class Op(Generic[P, R]):
             shown = ", ".join(f"{parameter.name}={_describe(value)}" for parameter, value in given)
             # Dropping the inner frames leaves the user's line at the end of the traceback.
             raise error.within(f"{self.op_name}({shown})").with_traceback(None) from None
-        packed: Any = list(results) if self.signature.returns_list else results[0]
+        packed: Any = self.packed(results)
         return packed  # type: ignore[no-any-return]
+
+    def packed(self, results: Sequence[Any]) -> Any:
+        """One item for each result, in the form in which the op returns its results."""
+        return list(results) if self.signature.returns_list or len(results) != 1 else results[0]
 
     def expand(
         self, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
     ) -> tuple[SDVariable, ...]:
         """Declare the ops that a formula or a composite consists of."""
-        return as_tuple(self._body(**self.signature.arguments(inputs, attributes)))
+        arguments = self.signature.arguments(inputs, attributes)
+        if self.is_built_in:
+            return as_tuple(self._body(**arguments))
+        with inputs[0].graph.current.hosting():
+            results = self._body(**arguments)
+        if not all(isinstance(result, SDVariable) for result in as_tuple(results)):
+            raise UsageError(f"expected the op's function to return variables, got {results!r}")
+        return as_tuple(results)
 
     def compute(self, xp: Any, *arrays: Any, **attributes: Any) -> Any:
         """Run a primitive with the array module `xp`."""
@@ -206,11 +225,13 @@ class Op(Generic[P, R]):
         """As a decorator, set the gradient rule. On the op's arguments and `grad`, apply it.
 
         A rule takes the op's arguments, with its result as `out` and the incoming gradient as
-        `grad`. It need not undo broadcasting or restore dtypes.
+        `grad`, and the positions of the inputs whose gradients are needed as `wanted`. It may
+        leave out any of them. It need not undo broadcasting or restore dtypes.
         """
         if "grad" not in kwargs:
-            (self.gradient_rule,) = args
-            return self.gradient_rule
+            (rule,) = args
+            self.gradient_rule = taking_what_it_names(rule)
+            return rule
         grad, out = kwargs.pop("grad"), kwargs.pop("out", None)
         node = as_tuple(self._declare(None, args, kwargs) if out is None else out)[0].node
         return self.derivations.input_gradients(node, as_tuple(grad))
@@ -240,7 +261,7 @@ def _describe(value: Any) -> str:
     return type(value).__name__
 
 
-class _PrimitiveDecorator:
+class PrimitiveDecorator:
     def __init__(self, options: OpOptions) -> None:
         self._options = options
 
@@ -252,14 +273,14 @@ class _PrimitiveDecorator:
         return Op(type_rule, True, self._options)
 
 
-def primitive(**options: Unpack[OpOptions]) -> _PrimitiveDecorator:
+def primitive(**options: Unpack[OpOptions]) -> PrimitiveDecorator:
     """Define an op that the back ends implement. The function checks operands and gives types."""
-    return _PrimitiveDecorator(options)
+    return PrimitiveDecorator(options)
 
 
-def scalar(**options: Unpack[OpOptions]) -> _PrimitiveDecorator:
+def scalar(**options: Unpack[OpOptions]) -> PrimitiveDecorator:
     """Define an elementwise primitive. Code generators have a table of these."""
-    return _PrimitiveDecorator({**options, "is_elementwise": True})
+    return PrimitiveDecorator({**options, "is_elementwise": True})
 
 
 def composite(**options: Unpack[OpOptions]) -> Callable[[Callable[P, R]], Op[P, R]]:

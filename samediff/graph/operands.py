@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from samediff.errors import DTypeError
 from samediff.graph import arrays, registry
 from samediff.graph.dtypes import BOOL, FLOATS, INTEGERS, DType, promote
 from samediff.graph.signature import Role, TensorParameter
@@ -69,6 +70,8 @@ def _meeting_dtype(graph: Graph, op: AnyOp, values: Sequence[Any]) -> DType:
     named: list[DType] = []
     adaptable: list[DType] = []
     for value in values:
+        if isinstance(value, SDVariable) and value.type.element is not None:
+            raise DTypeError(f"expected a tensor, got the list {value.name!r}; see sd.lists")
         dtype = value.dtype if isinstance(value, SDVariable) else arrays.as_array(value).dtype
         (adaptable if arrays.names_no_dtype(value) else named).append(dtype)
     if op.dtypes is FLOATS and not op.converts_integers:
@@ -82,8 +85,8 @@ def _meeting_dtype(graph: Graph, op: AnyOp, values: Sequence[Any]) -> DType:
         dtype = promote(named)
     else:
         dtype = promote(named + adaptable)
-    if dtype not in op.dtypes and graph.default_float in op.dtypes:
-        if op.converts_integers or not named:
-            return graph.default_float
+    may_convert = op.converts_integers or not named
+    if may_convert and dtype not in op.dtypes and graph.default_float in op.dtypes:
+        return graph.default_float
     op.dtypes.require(dtype)
     return dtype

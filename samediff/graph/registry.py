@@ -30,18 +30,21 @@ class Family(enum.StrEnum):
 
 
 _by_name: dict[str, dict[str, AnyOp]] = {"samediff": {}, "TensorFlow": {}, "ONNX": {}}
-_by_number: dict[tuple[Family, int], AnyOp] = {}
 
 
 def register(op: AnyOp) -> None:
+    """A user's op replaces an earlier one of its name, as when a notebook's cell runs again."""
+    earlier = _by_name["samediff"].get(op.op_name)
+    replaced = earlier if earlier and not earlier.is_built_in else None
     names = {"samediff": op.op_name, **op.foreign_names}
     for convention, name in names.items():
-        if other := _by_name[convention].get(name):
+        if (other := _by_name[convention].get(name)) not in (None, replaced):
             raise GraphError(f"the {convention} op name {name!r} already belongs to {other}")
-    if op.family != Family.CUSTOM:
-        other = _by_number.setdefault((op.family, op.op_num), op)
-        if other is not op:
+    for other in _by_name["samediff"].values() if op.family != Family.CUSTOM else ():
+        if other.family == op.family and other.op_num == op.op_num and other is not replaced:
             raise GraphError(f"number {op.op_num} in {op.family} already belongs to {other}")
+    for convention, name in replaced.foreign_names.items() if replaced else ():
+        del _by_name[convention][name]
     for convention, name in names.items():
         _by_name[convention][name] = op
 

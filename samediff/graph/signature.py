@@ -51,6 +51,18 @@ def _role(annotation: Any) -> Role | None:
     return next(filter(None, map(_role, arguments)), None)
 
 
+def _annotation(parameter: inspect.Parameter) -> Any:
+    """Without an annotation, a parameter is a tensor unless it has a default."""
+    is_bare = parameter.annotation is parameter.empty and parameter.default is parameter.empty
+    return SDVariable if is_bare else parameter.annotation
+
+
+def taking_what_it_names(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, ignoring the keyword arguments that it has no parameter for."""
+    names = inspect.signature(function).parameters
+    return lambda **given: function(**{name: given[name] for name in names if name in given})
+
+
 def _freeze(attribute: Any) -> Any:
     """The attribute as plain hashable Python, which no later change by the caller can reach."""
     if isinstance(attribute, np.ndarray | np.generic):
@@ -78,7 +90,7 @@ class Signature:
                 name, role, typing.get_origin(p.annotation) is Sequence, p.default is None
             )
             for name, p in self._python.parameters.items()
-            if (role := _role(p.annotation))
+            if (role := _role(_annotation(p)))
         )
         others = {"name", *(tensor.name for tensor in self.tensors)}
         self.attribute_names = tuple(n for n in self._python.parameters if n not in others)
@@ -119,6 +131,9 @@ class Signature:
 
     def flatten(self, per_parameter: Sequence[Any], attributes: Mapping[str, Any]) -> list[Any]:
         """From one item for each tensor parameter to one for each input of the node."""
+        if len(per_parameter) != len(self.tensors):
+            names = [parameter.name for parameter in self.tensors]
+            raise UsageError(f"expected one gradient for each of {names}, got {len(per_parameter)}")
         result: list[Any] = []
         for parameter, item in zip(self.tensors, per_parameter, strict=True):
             if parameter.name not in attributes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import attrs
 
@@ -12,7 +12,7 @@ from samediff.graph.graph import Graph
 from samediff.graph.sizes import Expr, Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.graph.walk import ancestors, replay
+from samediff.graph.walk import ancestors, nodes_for, replay
 
 
 @attrs.frozen(eq=False)
@@ -24,6 +24,21 @@ class Subgraph:
 
     def inline(self, graph: Graph, arguments: Sequence[SDVariable]) -> list[SDVariable]:
         return replay(graph, self.results, dict(zip(self.parameters, arguments, strict=True)))
+
+    def affected(self, positions: Iterable[int], carried: int = 0) -> set[SDVariable]:
+        """What depends on the parameters at the positions.
+
+        The first `carried` results come back as the first parameters, as in a loop.
+        """
+        found = {self.parameters[position] for position in positions}
+        nodes, count = nodes_for(self.results), -1
+        while count < len(found):
+            count = len(found)
+            for node in nodes:
+                if not node.op.reads_only_shapes and not found.isdisjoint(node.inputs):
+                    found.update(node.outputs)
+            found.update(self.parameters[i] for i in range(carried) if self.results[i] in found)
+        return found
 
     def result_types(self, graph: Graph, types: Sequence[TensorType]) -> list[TensorType]:
         # Without the memo, the cost would be exponential in how deeply bodies nest.
@@ -47,8 +62,7 @@ class Subgraph:
         declared = [result.type for result in self.results]
         if list(types) == [parameter.type for parameter in self.parameters]:
             return declared
-        with graph.child() as trial:
-            trial.is_planning = False
+        with graph.child(may_plan=False) as trial:
             try:
                 return [v.type for v in self.inline(trial, [*map(trial.parameter, types)])]
             except SameDiffError:
@@ -70,7 +84,19 @@ def close(
 ) -> tuple[Subgraph, list[SDVariable]]:
     """The results as a subgraph, and the outer variables that it takes as further parameters."""
     outer = outer_variables(body, results) if outer is None else list(outer)
-    with body.child() as closed:
-        closed.is_planning = False
+    with body.child(may_plan=False) as closed:
         given = {variable: closed.parameter(variable.type) for variable in (*parameters, *outer)}
         return Subgraph(tuple(given.values()), tuple(replay(closed, results, given))), outer
+
+
+def trace(
+    graph: Graph,
+    types: Sequence[TensorType],
+    declare: Callable[[list[SDVariable]], Sequence[SDVariable]],
+    *,
+    may_plan: bool = False,
+) -> tuple[Subgraph, list[SDVariable]]:
+    """As `close`, for what a function declares on parameters of the types."""
+    with graph.child(may_plan=may_plan) as body:
+        parameters = [*map(body.parameter, types)]
+        return close(body, parameters, declare(parameters))

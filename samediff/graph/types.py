@@ -11,7 +11,7 @@ import attrs
 
 from samediff.errors import ShapeError, UsageError
 from samediff.graph import sizes
-from samediff.graph.dtypes import INT32, INT64, Array, DType
+from samediff.graph.dtypes import FLOATS, INT32, INT64, LIST, Array, DType
 from samediff.graph.facts import Facts
 from samediff.graph.sizes import Expr, Shape, Size
 
@@ -19,6 +19,7 @@ PublicShape: TypeAlias = tuple[int | str | None, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
 _MOST_KNOWN_ELEMENTS = 64
+_ANY_SIZE = sizes.open_size()
 
 
 class UnknownRank(Exception):  # noqa: N818 - a signal to inference, never shown
@@ -34,11 +35,35 @@ class TensorType:
     """A dtype and a shape, which is None where the rank is unknown.
 
     `known` holds the elements of a small integer tensor as sizes, where shape arithmetic gave it.
+    A list of tensors has the type of its items in `element`, and `is_empty` if it has none yet.
     """
 
     dtype: DType
     shape: Shape | None
     known: Array | None = attrs.field(default=None, eq=_elements)
+    element: TensorType | None = None
+    is_empty: bool = False
+
+    @classmethod
+    def list_of(cls, element: TensorType, *, is_empty: bool = False) -> TensorType:
+        element = element.plain.map_sizes(lambda _: _ANY_SIZE)
+        return cls(LIST, (), None, element, is_empty)
+
+    @property
+    def item(self) -> TensorType:
+        """The type of one item of a list."""
+        assert self.element is not None
+        return self.element.map_sizes(lambda _: sizes.open_size())
+
+    @property
+    def is_differentiable(self) -> bool:
+        return self.dtype in FLOATS if self.element is None else self.element.is_differentiable
+
+    def holds_same_as(self, other: TensorType) -> bool:
+        """Whether the dtypes agree, or those of the lists' items."""
+        if self.element is None or other.element is None:
+            return self.dtype == other.dtype
+        return self.element.holds_same_as(other.element)
 
     @classmethod
     def of(cls, array: Array) -> TensorType:
@@ -55,6 +80,8 @@ class TensorType:
         return self if shape == self.shape else attrs.evolve(self, shape=shape)
 
     def __str__(self) -> str:
+        if self.element is not None:
+            return f"list[{self.element}]"
         return f"{self.dtype}{'(...)' if self.shape is None else public_shape(self.shape)}"
 
 
@@ -78,6 +105,10 @@ def common_type(
     facts: Facts, a: TensorType, b: TensorType, already_open: Container[Size] = ()
 ) -> TensorType:
     """The type that says only what holds for both. Sizes in `already_open` say nothing."""
+    if a.element is not None and b.element is not None:
+        if a.is_empty or b.is_empty:
+            return a if b.is_empty else b
+        return TensorType.list_of(common_type(facts, a.element, b.element))
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return TensorType(a.dtype, None)
     shape = (

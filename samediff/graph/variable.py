@@ -26,6 +26,7 @@ class VariableType(enum.Enum):
     CONSTANT = "constant"
     PLACEHOLDER = "placeholder"
     ARRAY = "array"
+    SEQUENCE = "sequence"
 
 
 def _call(op_name: str, *operands: Any) -> SDVariable:
@@ -97,6 +98,11 @@ class SDVariable:
         return len(self.sizes)
 
     @property
+    def is_number(self) -> bool:
+        """Whether it is a constant with one element, which generated code can hold itself."""
+        return self.stored is not None and self.stored.size == 1
+
+    @property
     def op(self) -> AnyOp | None:
         """The definition of the op that computes this variable, if one does."""
         return self.node.op if self.node else None
@@ -135,7 +141,7 @@ class SDVariable:
     __xor__, __rxor__ = _operator("xor"), _reflected("xor")
     __lt__, __gt__ = _operator("less"), _operator("greater")
     __le__, __ge__ = _operator("less_equal"), _operator("greater_equal")
-    __eq__, __ne__ = _equality("equals"), _equality("not_equals")  # type: ignore[assignment]
+    __eq__, __ne__ = _equality("equals"), _equality("not_equals")
     __hash__ = object.__hash__
 
     def __neg__(self) -> SDVariable:

@@ -56,7 +56,7 @@ def replay(
             with graph.deriving_from(node):
                 results = graph.apply(node.op, [*map(copy_of, node.inputs)], node.attributes)
         except SameDiffError as error:
-            raise error.at(node.declared).with_traceback(None) from None
+            raise error.plainly().at(node.declared).with_traceback(None) from None
         for original, copy in zip(node.outputs, results, strict=True):
             copies.setdefault(original, copy)
     return [*map(copy_of, outputs)]

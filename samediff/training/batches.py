@@ -42,7 +42,7 @@ class ArrayBatches:
         self._shuffle = shuffle if self._batch_size < self._count else None
 
     def __len__(self) -> int:
-        return -(-self._count // self._batch_size)
+        return len(range(0, self._count, self._batch_size))
 
     def __iter__(self) -> Iterator[Feeds]:
         order = self._shuffle.permutation(self._count) if self._shuffle else None

@@ -60,7 +60,7 @@ class Trainer:
     def config(self, config: TrainingConfig) -> None:
         if not isinstance(config, TrainingConfig):
             raise UsageError(f"expected a TrainingConfig(updater=...), got {config!r}")
-        old, new = self._config and self._config.updater, config.updater
+        old, new = None if self._config is None else self._config.updater, config.updater
         if type(old) is not type(new):
             self._tensors, self._step_counts = {}, {}
         if old is None or attrs.evolve(old, learning_rate=new.learning_rate) != new:

@@ -165,7 +165,7 @@ def test_kernels_for_older_processors(level):
     files = [
         str(ROOT / "tests" / name) for name in ("native/test_kernels.py", "ops/test_every_op.py")
     ]
-    chosen = "(matmul_in and float32) or reductions_along or (test_values and native and (float32 or float16))"
+    chosen = "matmul_in or reductions_along or (test_values and native and not bfloat16)"
     arguments = ["-q", "-p", "no:cacheprovider", "-k", chosen, *files]
     printed = run_python(
         f"import pytest; raise SystemExit(pytest.main({arguments}))", SAMEDIFF_CPU=level

@@ -184,6 +184,25 @@ def structural(reference, *cases):
     return Record(reference, list(cases), needs_sizes=True)
 
 
+def through(reference, declare, edges=()):
+    """For an op that is reached through a small program on one matrix."""
+    return Record(reference, [Case(normal(3, 2))], list(edges), declare)
+
+
+def sum_of_items(sd, items, first, second):
+    return sd.lists.get(items, first) + sd.lists.get(items, second)
+
+
+def rest_times_last(sd, x):
+    rest, last = sd.lists.pop(sd.lists.unstack(x))
+    return sd.lists.stack(rest) * last
+
+
+RUNNING_PRODUCT = through(
+    lambda x: np.cumprod(x, 0),
+    lambda sd, x: sd.scan(lambda total, row: (total * row,) * 2, sd.ones_like(x[0]), x)[1],
+)
+
 RECORDS = {
     # Arithmetic
     "add": binary(np.add),
@@ -399,13 +418,59 @@ RECORDS = {
         lambda a, b: (a - b) ** 2, normal(4, 3, seed=1), normal(4, 3), positive(3)
     ),
     # Control flow
-    "while": Record(
+    "while": through(
         halve_until_small,
-        [],
-        [Case(normal(19)), Case(normal(2) / 10)],
-        declare=lambda sd, x: sd.while_loop(
-            lambda x: sd.sum(x * x) > 1, lambda x: [sd.math.sin(x) / 2], [x]
-        )[0],
+        lambda sd, x: sd.while_loop(lambda v: sd.sum(v * v) > 1, lambda v: [sd.math.sin(v) / 2], [x])[0],
+        edges=[Case(normal(2) / 10)],
+    ),
+    "cond": through(
+        lambda x: np.sin(x) if x.sum() > 0 else x * x,
+        lambda sd, x: sd.cond(sd.sum(x) > 0, lambda: sd.math.sin(x), lambda: x * x),
+        edges=[Case(-normal(3, 2))],
+    ),
+    "scan": RUNNING_PRODUCT,
+    "scan_rows": RUNNING_PRODUCT,
+    "repeat": through(
+        lambda x: 4 * x**3,
+        lambda sd, x: sd.gradients(sd.while_loop(lambda i, _: i < 2, lambda i, v: [i + 1, v * v], [0, x])[1], [x])[0],
+    ),
+    "call": through(np.sin, lambda sd, x: sd.function(sd.math.sin)(x)),
+    "recompute": through(np.sin, lambda sd, x: sd.recompute(sd.math.sin, [x])),
+    "after": Record(lambda x, _: x, [Case(normal(19), normal(2))]),
+    "batched": through(lambda x: x * x[:, :1], lambda sd, x: sd.vmap(lambda row: row * row[0], [x])),
+    "rows_like": Record(
+        lambda x, like, has_rows: x if has_rows else np.array([x] * len(like)),
+        [Case(normal(2), normal(3), has_rows=False), Case(normal(3, 2), normal(3), has_rows=True)],
+    ),
+    "unit_tensors": Record(lambda x: np.eye(x.size).reshape(-1, *x.shape), [Case(normal(2, 3))]),
+    "as_jacobian": Record(
+        lambda rows, y, x, by_columns: (rows.T if by_columns else rows).reshape(y.shape + x.shape),
+        [Case(normal(6, 6), normal(2, 3), normal(6), by_columns=choice) for choice in (False, True)],
+    ),
+    # Lists: each public op, and beside it the primitives that it and its gradient use
+    **dict.fromkeys(
+        ["list_unstack", "list_stack", "split_items", "stack_items"],
+        through(lambda x: x, lambda sd, x: sd.lists.stack(sd.lists.unstack(x))),
+    ),
+    **dict.fromkeys(
+        ["list_length", "count_items"],
+        through(lambda x: np.int64(len(x)), lambda sd, x: sd.lists.length(sd.lists.unstack(x))),
+    ),
+    **dict.fromkeys(
+        ["list_get", "locate_item", "read_item", "add_items"],
+        through(lambda x: x[-1] + x[1], lambda sd, x: sum_of_items(sd, sd.lists.unstack(x), -1, 1)),
+    ),
+    **dict.fromkeys(
+        ["list_append", "no_items"],
+        through(lambda x: 2 * x, lambda sd, x: sum_of_items(sd, sd.lists.append(sd.lists.empty(), x), 0, -1)),
+    ),
+    **dict.fromkeys(
+        ["list_set", "write_item"],
+        through(lambda x: x[[0, 2, 2]], lambda sd, x: sd.lists.stack(sd.lists.set(sd.lists.unstack(x), 1, x[2]))),
+    ),
+    **dict.fromkeys(
+        ["list_pop", "drop_item"],
+        through(lambda x: x[:-1] * x[-1], rest_times_last),
     ),
     # What only gradients and plans hold
     "composite_gradient": Record(

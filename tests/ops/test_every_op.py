@@ -7,10 +7,14 @@ import pytest
 
 from samediff import SameDiff, check_gradients, ops
 from samediff.graph.dtypes import FLOATS, as_dtype
-from tests.ops.records import RECORDS
+from tests.ops.records import RECORDS, Case
 from tests.support import assert_close
 
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+
+TAKE_SIZES = {"reshape", "broadcast_to", "getitem"}
+DEPEND_ON_DATA = {"nonzero", "list_unstack", "list_stack", "split_items", "stack_items"}
+DEPEND_ON_DATA |= {"list_set", "write_item", "list_pop", "drop_item"}
 
 every_op = pytest.mark.parametrize("op_name", RECORDS)
 
@@ -24,6 +28,15 @@ def map_arrays(function, case):
     return [*map(visit, case.args)], {name: visit(value) for name, value in case.kwargs.items()}
 
 
+def with_arrays(case, arrays):
+    remaining = iter(arrays)
+    return map_arrays(lambda _: next(remaining), case)
+
+
+def as_case(args, kwargs):
+    return Case(*args, **kwargs)
+
+
 def narrowed(array, dtype):
     return array.astype(as_dtype(dtype)) if array.dtype == float else array
 
@@ -35,6 +48,12 @@ def expected_value(record, case, dtype="float64"):
         return np.asarray(record.reference(*args, **kwargs))
 
 
+def apply(sd, op_name, args, kwargs):
+    if RECORDS[op_name].declare:
+        return RECORDS[op_name].declare(sd, *args, **kwargs)
+    return ops.by_name(op_name).on(sd._graph)(*args, **kwargs)
+
+
 def declare(sd, op_name, case, shape_of=np.shape):
     feeds = {}
 
@@ -44,10 +63,7 @@ def declare(sd, op_name, case, shape_of=np.shape):
         feeds[variable] = array
         return variable
 
-    args, kwargs = map_arrays(placeholder, case)
-    if RECORDS[op_name].declare:
-        return RECORDS[op_name].declare(sd, *args, **kwargs), feeds
-    return ops.by_name(op_name).on(sd._graph)(*args, **kwargs), feeds
+    return apply(sd, op_name, *map_arrays(placeholder, case)), feeds
 
 
 def assert_type_holds(variable, value):
@@ -86,11 +102,12 @@ def test_fixed_shapes_are_inferred(op_name):
     record = RECORDS[op_name]
     for case in record.cases + record.edges:
         result, feeds = declare(SameDiff("numpy", dtype="float64"), op_name, case)
-        gives_sizes = any(array.dtype.kind in "bi" for array in feeds.values())
-        if op_name != "nonzero" and not (
-            gives_sizes and op_name in ("reshape", "broadcast_to", "getitem")
-        ):
-            assert result.shape == expected_value(record, case).shape
+        expected = expected_value(record, case).shape
+        has_masks_or_sizes = any(array.dtype.kind in "bi" for array in feeds.values())
+        if op_name in DEPEND_ON_DATA or (has_masks_or_sizes and op_name in TAKE_SIZES):
+            assert len(result.shape) == len(expected)
+        else:
+            assert result.shape == expected
 
 
 @pytest.mark.parametrize("op_name", [name for name in RECORDS if not RECORDS[name].needs_sizes])
@@ -137,6 +154,33 @@ def test_eager_run_on_strided_read_only_arrays(op_name):
         assert type(value) is np.ndarray
         assert value.flags.writeable
         assert_close(value, expected_value(record, case), 1e-6)
+
+
+@every_op
+def test_vmap(backend, op_name):
+    record = RECORDS[op_name]
+    for case in record.cases:
+        arrays = []
+        map_arrays(arrays.append, case)
+        alone = [{i} for i in range(len(arrays))]
+        for mapped in alone + [set(range(len(arrays)))] * (len(arrays) > 1):
+            # The second row is another valid argument: floats are scaled, and indices reversed.
+            other = [np.asarray(a * 0.9) if a.dtype == float else np.asarray(np.flip(a)) for a in arrays]
+            rows = [arrays, [other[i] if i in mapped else a for i, a in enumerate(arrays)]]
+            expected = [expected_value(record, as_case(*with_arrays(case, row))) for row in rows]
+            if expected[0].shape != expected[1].shape:
+                continue
+            sd = SameDiff(backend, dtype="float64")
+            stacks = {i: np.stack([row[i] for row in rows]) for i in mapped}
+            xs = {i: sd.placeholder(f"x{i}", a.shape, a.dtype) for i, a in stacks.items()}
+            shared = [sd.constant(f"c{i}", array) for i, array in enumerate(arrays)]
+
+            def one(*given, sd=sd, case=case, arrays=shared, xs=xs):
+                operands = [dict(zip(xs, given, strict=True)).get(i, a) for i, a in enumerate(arrays)]
+                return apply(sd, op_name, *with_arrays(case, operands))
+
+            feeds = {xs[i]: stacks[i] for i in mapped}
+            assert_close(sd.vmap(one, list(xs.values())).eval(feeds), np.stack(expected), 1e-12)
 
 
 @every_op

@@ -30,7 +30,7 @@ class _Use:
 
 
 class Arena:
-    """A buffer that never leaves its stage exists only one block at a time, and so stays in cache."""
+    """A buffer that never leaves its stage exists one block at a time, and stays in cache."""
 
     def __init__(self, items: Sequence[Item], blockings: Mapping[Stage, Blocking]) -> None:
         uses: dict[Buffer, list[_Use]] = defaultdict(list)

@@ -32,7 +32,7 @@ class NativeBackend(Backend):
             raise
         except (RuntimeError, OSError) as error:
             raise BackendError(
-                f"the native back end cannot start: {error}; backend='numpy' needs no generated code"
+                f"the native back end cannot start: {error}; try backend='numpy'"
             ) from error
 
     def store(self, array: Array) -> Array:
@@ -41,6 +41,8 @@ class NativeBackend(Backend):
         return stored
 
     def can_compile(self, node: Node) -> bool:
+        if any(variable.type.element for variable in (*node.inputs, *node.outputs)):
+            return False
         if node.op in (contract, power):
             return node.output.dtype in FLOATS
         if node.op is convert and FLOAT16 in (node.inputs[0].dtype, node.output.dtype):

@@ -8,7 +8,8 @@ from samediff.backends.native import control_tasks, in_place, loop_tasks
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import Indexing, LoopBuilder
 from samediff.backends.native.matmul_tasks import Packed, Product
-from samediff.backends.native.tasks import Block, Buffer, View
+from samediff.backends.native.tasks import Block, Buffer, Pointer, View
+from samediff.ops.control.calls import after
 from samediff.compiler.fusion import Fused, fuse, iterated_shape
 from samediff.compiler.layout import Layout
 from samediff.graph.node import Node
@@ -33,14 +34,14 @@ class Builder:
         views: Mapping[SDVariable, View],
         target: Target,
         registers: Iterator[int],
-        around_loop: Builder | None = None,
+        around: Builder | None = None,
     ) -> None:
         self.views = dict(views)
         self.target = target
         self.registers = registers
         self.block = Block()
         self.invariant: set[Buffer] = set()
-        self._around_loop = around_loop
+        self._around = around
         self._given = {view.buffer for view in views.values()}
         self._packed: dict[tuple[View, int], Packed] = {}
 
@@ -72,7 +73,7 @@ class Builder:
             if view.buffer is not buffer or not view.is_whole:
                 is_own = self._is_movable(view) and view.buffer not in new_values
                 new_values[(view if is_own else self.copied(view)).buffer] = buffer
-        in_place.update(self.block, new_values, self.target)
+        in_place.update(self.block, new_values, self.target, protects=self._around is None)
         return self.block
 
     def _is_movable(self, view: View) -> bool:
@@ -150,8 +151,8 @@ class Builder:
         self.views[node.output] = product.result
 
     def _pack(self, product: Product, b: View) -> Packed:
-        if self._around_loop and b.buffer in self.invariant:
-            packed = self._around_loop._pack(product, b)
+        if self._around and b.buffer in self.invariant:
+            packed = self._around._pack(product, b)
             self.invariant.add(packed.buffer)
             return packed
         if (b, product.vectors) not in self._packed:
@@ -170,6 +171,13 @@ class Builder:
                 part, result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
             )
             start += part.layout.shape[axis]
+
+    def _after(self, node: Node) -> None:
+        x, signal = map(self.view, node.inputs)
+        (task,) = loop_tasks.copy(x, self.new(node.output), self.target)
+        # The kernel ignores this last argument, but the schedule does not.
+        task.arguments = [*task.arguments, Pointer(signal.buffer, 0, [0] * len(task.axes))]
+        self.block.work.append(task)
 
     def _zeros(self, variable: SDVariable) -> View:
         self.block.work.append(loop_tasks.fill(self.new(variable), 0, self.target))
@@ -212,6 +220,7 @@ _BUILDERS: dict[AnyOp, Callable[[Builder, Node], None]] = {
     contract: Builder._contract,
     join: Builder._join,
     unwindow: Builder._unwindow,
+    after: Builder._after,
     take: Builder._take,
     untake: Builder._untake,
     **control_tasks.BUILDERS,

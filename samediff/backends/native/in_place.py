@@ -11,11 +11,11 @@ from samediff.backends.native.tasks import Block, Buffer, View, Work
 from samediff.compiler.layout import Layout
 
 
-def update(block: Block, new_values: Mapping[Buffer, Buffer], target: Target) -> None:
+def update(block: Block, new_values: Mapping[Buffer, Buffer], target: Target, *, protects: bool) -> None:
     """Make each buffer's contents end up in the buffer that it maps to.
 
-    The task that computes a value writes it there directly, if all readers of the old value and
-    all that may stop the run can go first. Otherwise it is copied at the end.
+    The task that computes a value writes it there directly, if all readers of the old value can go
+    first, and with `protects` also all that may stop the run. Otherwise it is copied at the end.
     """
     writers: dict[Buffer, list[Work]] = defaultdict(list)
     readers: dict[Buffer, list[Work]] = defaultdict(list)
@@ -30,7 +30,7 @@ def update(block: Block, new_values: Mapping[Buffer, Buffer], target: Target) ->
         for buffer in touched:
             (writers if buffer in written else readers)[buffer].append(work)
 
-    can_wait = not any(work.may_stop for work in late)
+    can_wait = not protects or not any(work.may_stop for work in late)
     copies: list[Work] = []
     for new, old in new_values.items():
         writer, *others = writers[new]
@@ -41,7 +41,7 @@ def update(block: Block, new_values: Mapping[Buffer, Buffer], target: Target) ->
             source, destination = (View(buffer, Layout.dense((old.size,))) for buffer in (new, old))
             copies += loop_tasks.copy(source, destination, target)
     block.work = [*(work for work in block.work if work not in late), *late, *copies]
-    block.protected.update(new_values.values())
+    block.protected.update(new_values.values() if protects else ())
 
 
 def _may_overwrite(writer: Work, old: Buffer, new: Buffer) -> bool:

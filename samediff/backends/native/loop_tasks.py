@@ -33,6 +33,7 @@ from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, neutral
 _ENOUGH_ROWS = 16
 _FEW_ELEMENTS = 4096
 _COST_PER_CHAIN = 20
+_PACES: dict[Size, Pace] = {0: Pace.STILL, 1: Pace.UNIT}
 
 
 @attrs.frozen
@@ -129,7 +130,7 @@ class LoopBuilder:
 
         tracks = list(dict.fromkeys(map(nest.track, range(len(pointers)))))
         paces = tuple(
-            {0: Pace.STILL, 1: Pace.UNIT}.get(track[-1], Pace.STRIDED) for track in tracks
+            _PACES.get(track[-1], Pace.STRIDED) for track in tracks
         )
         arguments: list[Argument] = [*map(nest.extent, nest.runs)]
         for track, pace in zip(tracks, paces, strict=True):
@@ -164,7 +165,7 @@ class LoopBuilder:
         lanes, length = self._target.vector_bytes // max(widest, 4), nest.extents[-1]
         if isinstance(length, int) and length <= lanes:
             return 1 << max(length - 1, 0).bit_length()
-        # A long formula is one chain of dependent instructions. Several vectors at once fill its gaps.
+        # A long formula is one chain of dependent instructions, whose gaps more vectors fill.
         interleave = min(self._cost() // _COST_PER_CHAIN, self._target.vector_registers // 8)
         fits = (n * lanes for n in (4, 2) if n <= interleave)
         return next((n for n in fits if _is_multiple(length, n) or typical(length) >= 8 * n), lanes)

@@ -110,8 +110,8 @@ class Table:
 
     def _argument(self, member: Placed, argument: Argument) -> tuple[int, Size, Counter, Size]:
         if isinstance(argument, Record):
-            offset = self._records_start + _RECORD_BYTES * len(self.records)
-            return Register.ARENA, self.records.setdefault(argument.node, offset), Counter.START, 0
+            free = self._records_start + _RECORD_BYTES * len(self.records)
+            return Register.ARENA, self.records.setdefault(argument.node, free), Counter.START, 0
         if isinstance(argument, Extent):
             scale = None if member.cut is None else argument.scales[member.cut]
             if scale is not None:

@@ -236,7 +236,7 @@ class Function:
         return self.vector("i32", range(lanes)) < clamped
 
     def call(self, result: Type | None, callee: str | Value, *arguments: Value) -> Value:
-        """Call a function by name or through a pointer. Without a result type, ignore the result."""
+        """Call a function by name or through a pointer. A `result` of None is void."""
         if isinstance(callee, str) and callee.startswith("llvm."):
             types = ", ".join(str(argument.type) for argument in arguments)
             self._declarations[callee] = f"declare {result or 'void'} @{callee}({types})"

@@ -16,6 +16,8 @@ ENTRY = "entry"
 class Kernel(Protocol):
     """A hashable description whose repr says all there is to say, and so serves as a cache key."""
 
+    def __hash__(self) -> int: ...
+
     def emit(self, target: Target) -> str:
         """An LLVM module that exports the function `ENTRY`."""
 

@@ -152,11 +152,11 @@ class _Emitter:
             loop.carried = self._vector(loop.index, mask, loop.carried)
         if not has_tail:
             return loop.carried
-        with function.when(loop.index < length, *loop.carried) as totals:
-            totals[:] = self._vector(
-                loop.index, function.first_lanes(lanes, length - loop.index), totals
+        with function.when(loop.index < length, *loop.carried) as ends:
+            ends[:] = self._vector(
+                loop.index, function.first_lanes(lanes, length - loop.index), ends
             )
-        return totals
+        return ends
 
     def _vector(self, position: Value, mask: Value | None, totals: list[Value]) -> list[Value]:
         """One vector's worth of the row. All loads precede all stores, so it can work in place."""
