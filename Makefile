@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 .PHONY: demo test lint format bench clean
+.NOTPARALLEL:
+.PRECIOUS: .venv-bench/.peers
 
 demo: .venv/.examples
 	$(BIN)/python examples/digits.py
@@ -19,9 +21,11 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-# For example: make bench BENCH="mlp-small pinn --peers jax"
-bench: .venv-bench/.peers
-	.venv-bench/bin/python -m benchmarks.training $(BENCH)
+bench: bench-training bench-control-flow bench-overheads
+
+# For example: make bench-training ARGS="mlp-small pinn --peers jax"
+bench-%: .venv-bench/.peers
+	.venv-bench/bin/python -m benchmarks.$(subst -,_,$*) $(ARGS)
 
 clean:
 	rm -rf .venv .venv-bench build dist *.egg-info

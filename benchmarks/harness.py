@@ -1,0 +1,64 @@
+"""Timing each engine in a process of its own, and printing the comparison."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+Result = dict[str, Any]
+
+# glibc otherwise hands large blocks back after each step, and the page faults slow some peers.
+_KEEP_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": "2000000000",
+    "MALLOC_TRIM_THRESHOLD_": "4000000000",
+    "MALLOC_TOP_PAD_": "268435456",
+}
+
+
+def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
+    """After warming up for a third of that time."""
+    for duration in (seconds / 3, seconds):
+        times: list[float] = []
+        stop = time.perf_counter() + duration
+        while time.perf_counter() < stop or len(times) < 5:
+            start = time.perf_counter()
+            call()
+            times.append(time.perf_counter() - start)
+    return 1e3 * float(np.median(times))
+
+
+def in_process(module: str, *arguments: str, **environment: str) -> Result | None:
+    """The JSON that the module prints last, or None if it fails."""
+    command = [sys.executable, "-m", module, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
+    if done.returncode:
+        print(f"  {arguments} failed: {done.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
+        return None
+    result: Result = json.loads(done.stdout.splitlines()[-1])
+    return result
+
+
+def best_of_both_allocators(module: str, *arguments: str) -> Result | None:
+    usual = in_process(module, *arguments)
+    kept = usual and in_process(module, *arguments, **_KEEP_MEMORY)
+    return usual and kept and usual | {"ms": min(usual["ms"], kept["ms"])}
+
+
+def report(name: str, runs: Mapping[str, Result | None], agree: Callable[[Result, Result], bool]) -> float:
+    """Print one line, and return the best peer's time over samediff's.
+
+    The first engine is the reference. If any fails or disagrees with it, the ratio is NaN.
+    """
+    reference = next(iter(runs.values()))
+    times = {
+        engine: run["ms"] if run and reference and agree(run, reference) else np.nan
+        for engine, run in runs.items()
+    }
+    ratio = float(np.min([ms for engine, ms in times.items() if engine != "samediff"]) / times["samediff"])
+    print(f"{name}: {ratio:.2f}x | " + " | ".join(f"{e} {ms:.3g} ms" for e, ms in times.items()), flush=True)
+    return ratio
