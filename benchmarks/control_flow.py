@@ -54,7 +54,9 @@ def neural_ode(rng: np.random.Generator) -> Task:
 
     def program(f: Any, d: Tensors) -> Sequence[Any]:
         def loss(p: Tensors) -> Any:
-            return f.sum(_runge_kutta(f, lambda y: network(f, p, y, f.tanh), d["start"], d["steps"]) ** 2)
+            return f.sum(
+                _runge_kutta(f, lambda y: network(f, p, y, f.tanh), d["start"], d["steps"]) ** 2
+            )
 
         return f.grad(loss, {name: d[name] for name in parameters})
 
@@ -64,7 +66,11 @@ def neural_ode(rng: np.random.Generator) -> Task:
 
 def rnn(rng: np.random.Generator) -> Task:
     """The gradient of a tanh cell with 128 units, over 100 steps of 32 sequences."""
-    parameters = {"u": weight(rng, 128, 64), "w": weight(rng, 128, 128), "b": np.zeros(128, "float32")}
+    parameters = {
+        "u": weight(rng, 128, 64),
+        "w": weight(rng, 128, 128),
+        "b": np.zeros(128, "float32"),
+    }
 
     def program(f: Any, d: Tensors) -> Sequence[Any]:
         def loss(p: Tensors) -> Any:
@@ -93,7 +99,10 @@ def per_example(rng: np.random.Generator) -> Task:
         results: Sequence[Any] = f.vmap(one, d["x"], d["y"])
         return results
 
-    return parameters | {"x": rng.standard_normal((32, 64), np.float32), "y": rng.integers(0, 10, 32)}, program
+    return parameters | {
+        "x": rng.standard_normal((32, 64), np.float32),
+        "y": rng.integers(0, 10, 32),
+    }, program
 
 
 def hessian(rng: np.random.Generator) -> Task:
@@ -101,14 +110,18 @@ def hessian(rng: np.random.Generator) -> Task:
 
     def program(f: Any, d: Tensors) -> Sequence[Any]:
         def function(x: Any) -> Any:
-            return f.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2) + f.sum(f.tanh(d["a"] @ x))
+            return f.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2) + f.sum(
+                f.tanh(d["a"] @ x)
+            )
 
         return [f.hessian(function, d["x"])]
 
     return {"x": rng.standard_normal(100, np.float32), "a": weight(rng, 100, 100)}, program
 
 
-WORKLOADS = {task.__name__.replace("_", "-"): task for task in (ode, neural_ode, rnn, per_example, hessian)}
+WORKLOADS = {
+    task.__name__.replace("_", "-"): task for task in (ode, neural_ode, rnn, per_example, hessian)
+}
 
 
 def torch_engine(inputs: Arrays, program: Program) -> Callable[[], Sequence[Any]]:
@@ -139,7 +152,9 @@ def torch_engine(inputs: Arrays, program: Program) -> Callable[[], Sequence[Any]
         grad=grad,
         vmap=vmap,
     )
-    return lambda: [y.numpy() for y in program(f, {n: torch.from_numpy(a) for n, a in inputs.items()})]
+    return lambda: [
+        y.numpy() for y in program(f, {n: torch.from_numpy(a) for n, a in inputs.items()})
+    ]
 
 
 def jax_engine(inputs: Arrays, program: Program) -> Callable[[], Sequence[Any]]:
@@ -201,7 +216,10 @@ def main(arguments: list[str]) -> None:
         time_one(*arguments[1:])
         return
     for name in arguments or WORKLOADS:
-        runs = {e: best_of_both_allocators("benchmarks.control_flow", "--engine", e, name) for e in ENGINES}
+        runs = {
+            e: best_of_both_allocators("benchmarks.control_flow", "--engine", e, name)
+            for e in ENGINES
+        }
         report(name, runs, agree)
 
 

@@ -49,7 +49,10 @@ def torch_engine(work: Workload, compiled: bool = False) -> Engine:
         return torch.func.grad(lambda a: torch.func.grad(lambda b: u(b).sum())(a).sum())(x)
 
     f = SimpleNamespace(
-        **{name: getattr(functional, name) for name in ("linear", "relu", "softsign", "cross_entropy")},
+        **{
+            name: getattr(functional, name)
+            for name in ("linear", "relu", "softsign", "cross_entropy")
+        },
         **{name: getattr(torch, name) for name in ("tanh", "minimum", "mean")},
         rational_tanh=partial(_rational_tanh, torch),
         second_derivative=second_functional if compiled else second,
@@ -82,8 +85,12 @@ def jax_engine(work: Workload) -> Engine:
         relu=jax.nn.relu,
         softsign=jax.nn.soft_sign,
         rational_tanh=partial(_rational_tanh, jnp),
-        cross_entropy=lambda z, y: -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], 1).mean(),
-        second_derivative=lambda u, x: jax.grad(lambda a: jax.grad(lambda b: u(b).sum())(a).sum())(x),
+        cross_entropy=lambda z, y: (
+            -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], 1).mean()
+        ),
+        second_derivative=lambda u, x: jax.grad(lambda a: jax.grad(lambda b: u(b).sum())(a).sum())(
+            x
+        ),
     )
 
     @partial(jax.jit, donate_argnums=(0, 1))
@@ -92,7 +99,10 @@ def jax_engine(work: Workload) -> Engine:
         loss, g = jax.value_and_grad(lambda p: work.loss(f, p, batch))(p)
         return {name: _adam(jnp.sqrt, *state[name], g[name], t + 1) for name in p}, t + 1, loss
 
-    state = {name: tuple(jnp.array(value * k) for k in (1, 0, 0)) for name, value in work.parameters.items()}
+    state = {
+        name: tuple(jnp.array(value * k) for k in (1, 0, 0))
+        for name, value in work.parameters.items()
+    }
     t = jnp.zeros(())
 
     def step() -> float:
@@ -115,7 +125,9 @@ def tensorflow_engine(work: Workload, xla: bool = False) -> Engine:
         rational_tanh=partial(_rational_tanh, tf),
         minimum=tf.minimum,
         mean=tf.reduce_mean,
-        cross_entropy=lambda z, y: tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, z)),
+        cross_entropy=lambda z, y: tf.reduce_mean(
+            tf.nn.sparse_softmax_cross_entropy_with_logits(y, z)
+        ),
         second_derivative=lambda u, x: tf.gradients(tf.gradients(u(x), x)[0], x)[0],
     )
     p, m, v = ({name: tf.Variable(a * k) for name, a in work.parameters.items()} for k in (1, 0, 0))
@@ -157,10 +169,13 @@ def pytensor_engine(work: Workload) -> Engine:
         second_derivative=lambda u, x: pt.grad(pt.grad(u(x).sum(), x).sum(), x),
     )
     p, m, v = (
-        {name: pytensor.shared(a * k, shape=a.shape) for name, a in work.parameters.items()} for k in (1, 0, 0)
+        {name: pytensor.shared(a * k, shape=a.shape) for name, a in work.parameters.items()}
+        for k in (1, 0, 0)
     )
     t = pytensor.shared(np.float32(0))
-    batch = {name: pt.tensor(name, dtype=a.dtype.name, shape=a.shape) for name, a in work.batch.items()}
+    batch = {
+        name: pt.tensor(name, dtype=a.dtype.name, shape=a.shape) for name, a in work.batch.items()
+    }
     loss, updates = work.loss(f, p, batch), [(t, t + 1)]
     for name, g in zip(p, pt.grad(loss, list(p.values())), strict=True):
         state = p[name], m[name], v[name]
@@ -175,14 +190,19 @@ def samediff_model(work: Workload) -> Any:
 
     sd = SameDiff()
     f = SimpleNamespace(
-        **{name: getattr(sd.nn, name) for name in ("linear", "tanh", "relu", "softsign", "rational_tanh")},
+        **{
+            name: getattr(sd.nn, name)
+            for name in ("linear", "tanh", "relu", "softsign", "rational_tanh")
+        },
         minimum=sd.math.minimum,
         mean=sd.mean,
         cross_entropy=lambda z, y: sd.loss.sparse_softmax_cross_entropy(labels=y, logits=z),
         second_derivative=lambda u, x: sd.gradients(sd.gradients(u(x), [x])[0], [x])[0],
     )
     p = {name: sd.var(name, value) for name, value in work.parameters.items()}
-    batch = {name: sd.placeholder(name, (None, *a.shape[1:]), a.dtype) for name, a in work.batch.items()}
+    batch = {
+        name: sd.placeholder(name, (None, *a.shape[1:]), a.dtype) for name, a in work.batch.items()
+    }
     sd.set_loss_variables(work.loss(f, p, batch))
     sd.training_config = TrainingConfig(updater=Adam(RATE))
     return sd

@@ -35,7 +35,9 @@ def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
 def in_process(module: str, *arguments: str, **environment: str) -> Result | None:
     """The JSON that the module prints last, or None if it fails."""
     command = [sys.executable, "-m", module, *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | environment, check=False
+    )
     if done.returncode:
         print(f"  {arguments} failed: {done.stderr.strip().splitlines()[-1:]}", file=sys.stderr)
         return None
@@ -49,7 +51,9 @@ def best_of_both_allocators(module: str, *arguments: str) -> Result | None:
     return usual and kept and usual | {"ms": min(usual["ms"], kept["ms"])}
 
 
-def report(name: str, runs: Mapping[str, Result | None], agree: Callable[[Result, Result], bool]) -> float:
+def report(
+    name: str, runs: Mapping[str, Result | None], agree: Callable[[Result, Result], bool]
+) -> float:
     """Print one line, and return the best peer's time over samediff's.
 
     The first engine is the reference. If any fails or disagrees with it, the ratio is NaN.
@@ -59,6 +63,11 @@ def report(name: str, runs: Mapping[str, Result | None], agree: Callable[[Result
         engine: run["ms"] if run and reference and agree(run, reference) else np.nan
         for engine, run in runs.items()
     }
-    ratio = float(np.min([ms for engine, ms in times.items() if engine != "samediff"]) / times["samediff"])
-    print(f"{name}: {ratio:.2f}x | " + " | ".join(f"{e} {ms:.3g} ms" for e, ms in times.items()), flush=True)
+    ratio = float(
+        np.min([ms for engine, ms in times.items() if engine != "samediff"]) / times["samediff"]
+    )
+    print(
+        f"{name}: {ratio:.2f}x | " + " | ".join(f"{e} {ms:.3g} ms" for e, ms in times.items()),
+        flush=True,
+    )
     return ratio

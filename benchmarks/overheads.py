@@ -68,7 +68,9 @@ def main() -> None:
     from benchmarks.harness import in_process
 
     with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (in_process("benchmarks.overheads", "--once", SAMEDIFF_CACHE_DIR=cache) for _ in range(2))
+        cold, warm = (
+            in_process("benchmarks.overheads", "--once", SAMEDIFF_CACHE_DIR=cache) for _ in range(2)
+        )
     if not cold or not warm:
         sys.exit(1)
     print(f"{'in ms':52}{'cold cache':>12}{'warm cache':>12}")

@@ -55,7 +55,9 @@ def numpy_function(
         op: Op[Any, SDVariable] = Op(type_rule, True, {**options, "wants_types": True})
 
         @op.computes
-        def compute(xp: Any, *inputs: Array, types: Sequence[TensorType], **attributes: Any) -> Array:
+        def compute(
+            xp: Any, *inputs: Array, types: Sequence[TensorType], **attributes: Any
+        ) -> Array:
             given: Any = op.signature.arguments([*map(_read_only, inputs)], attributes)
             plain: Callable[..., Any] = function
             return _fitted(plain(**given), types[0])

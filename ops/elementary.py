@@ -13,11 +13,17 @@ from samediff.ops.gradient_support import chain
 
 
 def _function(**options: Unpack[OpOptions]) -> PrimitiveDecorator:
-    shared: OpOptions = {"family": Family.TRANSFORM_STRICT, "dtypes": FLOATS, "converts_integers": True}
+    shared: OpOptions = {
+        "family": Family.TRANSFORM_STRICT,
+        "dtypes": FLOATS,
+        "converts_integers": True,
+    }
     return scalar(**(shared | options))
 
 
-@_function(op_num=1, family=Family.TRANSFORM_FLOAT, tensorflow_name="Sqrt", onnx_name="Sqrt", ufunc="sqrt")
+@_function(
+    op_num=1, family=Family.TRANSFORM_FLOAT, tensorflow_name="Sqrt", onnx_name="Sqrt", ufunc="sqrt"
+)
 def sqrt(x: Operand, *, name: Name = None) -> TensorType:
     """The square root."""
     return elementwise_type(x)

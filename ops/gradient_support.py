@@ -22,9 +22,7 @@ def _chain(xp: Any, gradient: Array, slope: Array) -> Any:
 
 
 @chain.do_diff
-def _chain_diff(
-    gradient: SDVariable, slope: SDVariable, grad: SDVariable
-) -> Gradients:
+def _chain_diff(gradient: SDVariable, slope: SDVariable, grad: SDVariable) -> Gradients:
     # As a product. Differentiating the selection would give a zero Hessian at a minimum.
     return chain(grad, slope), chain_both(grad, gradient)
 

@@ -18,17 +18,23 @@ from samediff.ops.primitives import items as primitives
 _list_op = composite(only_moves_data=True)
 
 
-def empty(graph: Graph, dtype: DTypeLike | None, shape: Sequence[int | None] | None, name: Name) -> SDVariable:
+def empty(
+    graph: Graph, dtype: DTypeLike | None, shape: Sequence[int | None] | None, name: Name
+) -> SDVariable:
     item = TensorType(graph.default_float if dtype is None else as_dtype(dtype), None)
     if shape is not None:
         sizes = (open_size() if size is None else as_integer(size, "a size") for size in shape)
         item = TensorType(item.dtype, tuple(sizes))
-    return primitives.no_items.on(graph)(TensorType.list_of(item, is_empty=shape is None), name=name)
+    return primitives.no_items.on(graph)(
+        TensorType.list_of(item, is_empty=shape is None), name=name
+    )
 
 
 def _require_list(items: SDVariable) -> TensorType:
     if items.type.element is None:
-        raise DTypeError("expected a list of tensors; make one with sd.lists.empty or sd.lists.unstack")
+        raise DTypeError(
+            "expected a list of tensors; make one with sd.lists.empty or sd.lists.unstack"
+        )
     return items.type.element
 
 
@@ -81,7 +87,9 @@ def list_get(items: Independent, index: Indices, *, name: Name = None) -> SDVari
 
 
 @_list_op
-def list_set(items: Independent, index: Indices, x: Independent, *, name: Name = None) -> SDVariable:
+def list_set(
+    items: Independent, index: Indices, x: Independent, *, name: Name = None
+) -> SDVariable:
     """The list with `x` in place of one of its items."""
     return primitives.write_item(items, _position(items, index), _as_item(items, x))
 

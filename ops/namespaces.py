@@ -70,13 +70,24 @@ class BaseOps(Namespace):
         return tracing.while_loop(self._op_graph, cond, body, init, name)
 
     def cond(
-        self, pred: Any, if_true: Callable[[], Any], if_false: Callable[[], Any], *, name: Name = None
+        self,
+        pred: Any,
+        if_true: Callable[[], Any],
+        if_false: Callable[[], Any],
+        *,
+        name: Name = None,
     ) -> Any:
         """What the branch that `pred` chooses returns: a variable or a list. The other never runs."""
         return tracing.cond(self._op_graph, pred, if_true, if_false, name)
 
     def scan(
-        self, body: Callable[..., Any], init: Any, xs: Any, *, reverse: bool = False, name: Name = None
+        self,
+        body: Callable[..., Any],
+        init: Any,
+        xs: Any,
+        *,
+        reverse: bool = False,
+        name: Name = None,
     ) -> tuple[Any, Any]:
         """Run ``carry, y = body(carry, x)`` on each row of `xs`. Gives the last carry and all ys.
 

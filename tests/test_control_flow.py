@@ -40,7 +40,9 @@ def derivatives(sd, y, x, order):
 
 def test_while_with_derivatives_of_any_order(sd64):
     x, n = sd64.placeholder("x", ()), sd64.placeholder("n", (), "int64")
-    _, power = sd64.while_loop(lambda i, _: i < n, lambda i, p: [i + 1, p * x], [0, 1.0], name="loop")
+    _, power = sd64.while_loop(
+        lambda i, _: i < n, lambda i, p: [i + 1, p * x], [0, 1.0], name="loop"
+    )
     run = sd64.compile([x, n], derivatives(sd64, power, x, 3))
     assert power.name == "loop:1"
     for count in (5, 0, 1, 2, 30):
@@ -74,12 +76,16 @@ def test_scan(sd64, reverse):
         for result, reference in zip(run(value, normal(2, 3)), expected, strict=True):
             assert_close(result, reference, 1e-12)
         loss = sd64.sum(last * last) + sd64.sum(sd64.math.sin(doubled))
-        assert check_gradients(sd64, {xs: value, start: normal(2, 3)}, loss, order=2, most_elements=6)
+        assert check_gradients(
+            sd64, {xs: value, start: normal(2, 3)}, loss, order=2, most_elements=6
+        )
 
 
 def test_the_forms_that_scan_takes(sd):
     nothing, squares = sd.scan(lambda _, x: (None, x * x), None, [1.0, 2.0])
-    (total,), none = sd.scan(lambda c, x: ([c[0] + x[0] * x[1]], None), [0.0], [squares, np.arange(2)])
+    (total,), none = sd.scan(
+        lambda c, x: ([c[0] + x[0] * x[1]], None), [0.0], [squares, np.arange(2)]
+    )
     assert (nothing, none, squares.eval().tolist(), total.eval()) == (None, None, [1, 4], 4)
 
 
@@ -97,7 +103,9 @@ def test_cond(sd64):
     run = sd64.compile([x], [tag, *derivatives(sd64, y, x, 2), *sd64.gradients(y, [w])])
     for result, expected in zip(run([2]), [1, [24], [36], [36], 8], strict=True):
         assert_close(result, expected)
-    for result, expected in zip(run([-1]), [2, [np.sin(-1)], [np.cos(1)], [np.sin(1)], 0], strict=True):
+    for result, expected in zip(
+        run([-1]), [2, [np.sin(-1)], [np.cos(1)], [np.sin(1)], 0], strict=True
+    ):
         assert_close(result, expected)
     assert sd64.cond(True, lambda: 1, lambda: w).eval().dtype == "float64"
 
@@ -125,7 +133,9 @@ def test_the_branch_not_taken_never_runs(sd):
 
 def test_a_loop_that_makes_no_pass_checks_nothing(sd):
     x, n = sd.placeholder("x", (None,)), sd.placeholder("n", (), "int64")
-    _, total = sd.while_loop(lambda i, _: i < n, lambda i, t: [i + 1, t + x[n + 4] + x[3]], [0, 0.0])
+    _, total = sd.while_loop(
+        lambda i, _: i < n, lambda i, t: [i + 1, t + x[n + 4] + x[3]], [0, 0.0]
+    )
     assert total.eval({x: [1], n: 0}) == 0
     with pytest.raises(OutOfRangeError, match=f"out of range.*\n.*getitem.*{__file__}"):
         total.eval({x: [1, 2, 3, 4], n: 1})
@@ -209,7 +219,9 @@ def test_the_trip_count_costs_no_compiling(monkeypatch):
 
 def test_a_loop_that_is_not_differentiated_holds_its_memory_flat(sd):
     x, n = sd.placeholder("x", (1000,)), sd.placeholder("n", (), "int64")
-    run = sd.compile([x, n], sd.while_loop(lambda i, _: i < n, lambda i, v: [i + 1, sd.math.sin(v)], [0, x]))
+    run = sd.compile(
+        [x, n], sd.while_loop(lambda i, _: i < n, lambda i, v: [i + 1, sd.math.sin(v)], [0, x])
+    )
     value = normal(1000, dtype="float32")
     run(value, 1)
     tracemalloc.start()
@@ -258,16 +270,36 @@ def test_a_long_loop_pauses_and_resumes(native_calls):
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
-        (lambda sd, x: sd.cond(x[0] > 0, lambda: x, lambda: x > 0), DTypeError, "cond: .*float32.*bool"),
+        (
+            lambda sd, x: sd.cond(x[0] > 0, lambda: x, lambda: x > 0),
+            DTypeError,
+            "cond: .*float32.*bool",
+        ),
         (lambda sd, x: sd.cond(x[0] > 0, lambda: [x, x], lambda: x), UsageError, "got 2 and 1"),
         (lambda sd, x: sd.cond(x > 0, lambda: x, lambda: x), ShapeError, "scalar condition"),
         (lambda sd, x: sd.cond(x[0], lambda: x, lambda: x), DTypeError, "bool"),
         (lambda sd, x: sd.cond(x[0] > 0, x, x), UsageError, "function of no argument"),
-        (lambda sd, x: sd.while_loop(lambda i, v: i < 3, lambda i, v: [i], [0, x]), UsageError, "2 values, got 1"),
-        (lambda sd, x: sd.while_loop(lambda i: i < 3, lambda i: [i + 0.5], [0]), DTypeError, "int64.*float32"),
-        (lambda sd, x: sd.while_loop(lambda i: i < 3, lambda i: [x @ i], [0]), ShapeError, "^matmul"),
+        (
+            lambda sd, x: sd.while_loop(lambda i, v: i < 3, lambda i, v: [i], [0, x]),
+            UsageError,
+            "2 values, got 1",
+        ),
+        (
+            lambda sd, x: sd.while_loop(lambda i: i < 3, lambda i: [i + 0.5], [0]),
+            DTypeError,
+            "int64.*float32",
+        ),
+        (
+            lambda sd, x: sd.while_loop(lambda i: i < 3, lambda i: [x @ i], [0]),
+            ShapeError,
+            "^matmul",
+        ),
         (lambda sd, x: sd.scan(lambda c, v: c + v, 0.0, x), UsageError, r"pair \(carry, y\)"),
-        (lambda sd, x: sd.scan(lambda c, v: (c, v), 0.0, [x, x[1:]]), ShapeError, r"\(3,\) and \(2,\)"),
+        (
+            lambda sd, x: sd.scan(lambda c, v: (c, v), 0.0, [x, x[1:]]),
+            ShapeError,
+            r"\(3,\) and \(2,\)",
+        ),
         (lambda sd, x: sd.scan(lambda c, v: (c, v), 0.0, x[0]), ShapeError, "first axis"),
         (lambda sd, x: sd.vmap(lambda a, b: a, [x, x[1:]]), ShapeError, "vmap: .*first axis"),
     ],
@@ -299,8 +331,13 @@ def test_lists(sd64):
     feeds = {x: [1.0, 2.0, 3.0]}
     assert [item.tolist() for item in items.eval(feeds)] == [[1], [1, 4], [1, 4, 9]]
     rest, last = lists.pop(lists.set(items, 0, x[::-1]))
-    assert (lists.length(rest).eval(feeds), lists.get(rest, -2).eval(feeds).tolist()) == (2, [3, 2, 1])
-    assert check_gradients(sd64, feeds, last * lists.get(rest, 0) + sd64.sum(lists.get(items, 1)), order=3)
+    assert (lists.length(rest).eval(feeds), lists.get(rest, -2).eval(feeds).tolist()) == (
+        2,
+        [3, 2, 1],
+    )
+    assert check_gradients(
+        sd64, feeds, last * lists.get(rest, 0) + sd64.sum(lists.get(items, 1)), order=3
+    )
     with pytest.raises(OutOfRangeError, match="index 3 is out of range for a list of length 3"):
         lists.get(items, 3).eval(feeds)
     with pytest.raises(ShapeError, match=r"one shape to stack, got \(1,\) and \(2,\)"):
@@ -336,7 +373,9 @@ def test_a_sub_function_is_declared_once(sd64):
     h = x = sd64.placeholder("x", (None, 3))
     for _ in range(5):
         h = layer(h)
-    looped, _ = sd64.scan(lambda v, _: (layer(v), None), sd64.placeholder("z", (None, 3)), np.arange(5))
+    looped, _ = sd64.scan(
+        lambda v, _: (layer(v), None), sd64.placeholder("z", (None, 3)), np.arange(5)
+    )
     assert (len(traces), len(sd64.find("call*"))) == (1, 5)
     expected = normal(2, 3)
     for _ in range(5):

@@ -36,8 +36,14 @@ class Unrolled:
 def random_block(rng, depth):
     """A function from a graph, a kind of control flow and the vectors in reach, to a vector."""
     picks, number = rng.integers(100, size=3), rng.uniform(-0.5, 0.5)
-    kind = rng.choice(["scan", "while", "cond", "both"]) if depth else rng.choice(["product", "matrix", "mix"])
-    first, second = (random_block(rng, rng.integers(depth)) for _ in range(2)) if depth else (None, None)
+    kind = (
+        rng.choice(["scan", "while", "cond", "both"])
+        if depth
+        else rng.choice(["product", "matrix", "mix"])
+    )
+    first, second = (
+        (random_block(rng, rng.integers(depth)) for _ in range(2)) if depth else (None, None)
+    )
     count, reverse = int(rng.integers(4)), bool(rng.integers(2))
 
     def block(sd, flow, reach):
@@ -51,7 +57,9 @@ def random_block(rng, depth):
         if kind == "both":
             return second(sd, flow, [*reach, first(sd, flow, reach)])
         if kind == "cond":
-            return flow.cond(b[0] > number, lambda: first(sd, flow, reach), lambda: second(sd, flow, reach) * c)
+            return flow.cond(
+                b[0] > number, lambda: first(sd, flow, reach), lambda: second(sd, flow, reach) * c
+            )
         if kind == "while":
             _, u, v = flow.while_loop(
                 lambda i, u, _: (i < count) & (u[1] < 0.9 + number),
@@ -65,7 +73,9 @@ def random_block(rng, depth):
 
         last, ys = flow.scan(step, a, sd["xs"][:count], reverse=reverse)
         weights = np.arange(1.0, count + 1)
-        return last + (sum(map(sd.math.multiply, ys, weights)) if isinstance(ys, list) else weights @ ys)
+        return last + (
+            sum(map(sd.math.multiply, ys, weights)) if isinstance(ys, list) else weights @ ys
+        )
 
     return block
 
@@ -76,11 +86,18 @@ def random_block(rng, depth):
 def test_values_and_two_orders_of_gradients(backend, seed, depth):
     rng = np.random.default_rng(seed)
     block = random_block(rng, depth)
-    feeds = {"x": rng.normal(size=SIZE), "w": rng.normal(size=(SIZE, SIZE)), "xs": rng.normal(size=(3, SIZE))}
+    feeds = {
+        "x": rng.normal(size=SIZE),
+        "w": rng.normal(size=(SIZE, SIZE)),
+        "xs": rng.normal(size=(3, SIZE)),
+    }
     is_open = bool(rng.integers(2))
 
     def results(sd, flow):
-        xs = [sd.placeholder(n, (None, *v.shape[1:]) if is_open else v.shape) for n, v in feeds.items()]
+        xs = [
+            sd.placeholder(n, (None, *v.shape[1:]) if is_open else v.shape)
+            for n, v in feeds.items()
+        ]
         y = block(sd, flow, xs[:1])
         first = sd.gradients(y * y, xs)
         second = sd.gradients(sum(sd.sum(sd.math.sin(g)) for g in first), xs)

@@ -33,7 +33,9 @@ FUNCTIONS = {
     "scan": looped,
     "while": repeated,
     "cond": lambda sd, x: sd.cond(x[0, 0] < 9, lambda: x * x[::-1], lambda: x),
-    "until small": lambda sd, x: sd.while_loop(lambda v: sd.sum(v * v) > 1, lambda v: [sd.nn.tanh(v) / 2], [x * 3])[0],
+    "until small": lambda sd, x: sd.while_loop(
+        lambda v: sd.sum(v * v) > 1, lambda v: [sd.nn.tanh(v) / 2], [x * 3]
+    )[0],
     "mask": lambda sd, x: sd.sum(x[x > 0] ** 3) * x[0],
     "recomputed": lambda sd, x: sd.recompute(lambda v: sd.nn.tanh(v) * x[1], [x * 2]),
 }
@@ -48,21 +50,29 @@ def test_jvp_jacobian_and_hessian(sd64, function, shape):
     jacobian = sd64.jacobian(y, x)
     expected = finite_jacobian(lambda at: y.eval({x: at}), value)
     assert_close(jacobian.eval({x: value}), expected, 1e-7)
-    assert_close(sd64.jvp(y, [x], [tangent]).eval({x: value}), np.tensordot(expected, tangent), 1e-7)
+    assert_close(
+        sd64.jvp(y, [x], [tangent]).eval({x: value}), np.tensordot(expected, tangent), 1e-7
+    )
     second = finite_jacobian(lambda at: jacobian.eval({x: at}), value)
     assert_close(sd64.hessian(y, x).eval({x: value}), second, 1e-6)
 
 
 @each_function
 def test_vmap_of_values_and_gradients(sd64, function):
-    row, xs, values = sd64.placeholder("row", (2, 3)), sd64.placeholder("xs", (None, 2, 3)), normal(4, 2, 3)
+    row, xs, values = (
+        sd64.placeholder("row", (2, 3)),
+        sd64.placeholder("xs", (None, 2, 3)),
+        normal(4, 2, 3),
+    )
 
     def with_gradient(x):
         y = function(sd64, x)
         return [y, *sd64.gradients(y * y, [x])]
 
     one, mapped = sd64.compile([row], with_gradient(row)), sd64.vmap(with_gradient, [xs])
-    for result, expected in zip(sd64.compile([xs], mapped)(values), zip(*map(one, values), strict=True), strict=True):
+    for result, expected in zip(
+        sd64.compile([xs], mapped)(values), zip(*map(one, values), strict=True), strict=True
+    ):
         assert_close(result, np.stack(expected), 1e-12)
     assert check_gradients(sd64, {xs: values}, mapped[0] * mapped[0], most_elements=8)
     assert check_gradients(sd64, {xs: values}, mapped[1], most_elements=8)
@@ -88,7 +98,10 @@ def test_derivatives_of_unknown_rank_or_of_nothing(sd):
     assert sd.jacobian(x * x, x).eval({x: 3}) == 6
     assert sd.jacobian(x, other).eval({x: [1]}).tolist() == [[0, 0]]
     assert sd.jvp(x * 2, [x, other], [1, [5, 5]]).eval({x: [1, 2]}).tolist() == [2, 2]
-    assert sd.jvp(sd.where(x > 0, sd.math.sqrt(x), x), [x], [1]).eval({x: [-9, 4]}).tolist() == [1, 0.25]
+    assert sd.jvp(sd.where(x > 0, sd.math.sqrt(x), x), [x], [1]).eval({x: [-9, 4]}).tolist() == [
+        1,
+        0.25,
+    ]
     with pytest.raises(ValueError, match="2 tangents"):
         sd.jvp(x, [x, other], [1])
 
@@ -98,7 +111,9 @@ def test_per_example_gradients(sd64):
     w, v = sd64.var("w", normal(4, 5)), sd64.var("v", normal(3, 4))
 
     def loss(x, y):
-        return sd64.loss.sparse_softmax_cross_entropy(y, sd64.nn.dense(sd64.nn.tanh(sd64.nn.dense(x, w)), v))
+        return sd64.loss.sparse_softmax_cross_entropy(
+            y, sd64.nn.dense(sd64.nn.tanh(sd64.nn.dense(x, w)), v)
+        )
 
     each = sd64.vmap(lambda x, y: sd64.gradients(loss(x, y), [w, v]), [x, y])
     single = sd64.compile([x, y], sd64.gradients(loss(x, y), [w, v]))
@@ -106,7 +121,9 @@ def test_per_example_gradients(sd64):
     assert [g.shape for g in each] == [(None, 4, 5), (None, 3, 4)]
     results = sd64.compile([x, y], each)(images, labels)
     for i in range(6):
-        for result, expected in zip(results, single(images[i : i + 1], labels[i : i + 1]), strict=True):
+        for result, expected in zip(
+            results, single(images[i : i + 1], labels[i : i + 1]), strict=True
+        ):
             assert_close(result[i], expected, 1e-12)
 
 
@@ -115,7 +132,9 @@ def test_vmap_nests_and_uses_outer_variables(sd64):
     table = sd64.vmap(lambda p: sd64.vmap(lambda q: sd64.nn.log_softmax(p * q)[0], [b]), [a])
     assert_close(table.eval(), sd64.nn.log_softmax(a[:, None] * b)[..., 0].eval(), 1e-12)
     assert check_gradients(sd64, y=table, order=2, most_elements=5)
-    same, shared, flat = sd64.vmap(lambda p: (p, b, sd64.reshape(p, (sd64.shape(p)[0] // 2, -1))), [a], name="out")
+    same, shared, flat = sd64.vmap(
+        lambda p: (p, b, sd64.reshape(p, (sd64.shape(p)[0] // 2, -1))), [a], name="out"
+    )
     assert (a.name, same.name, shared.shape, flat.shape) == ("a", "out", (3, 5, 4), (3, 2, 2))
     assert_close(shared.eval(), [b.value] * 3)
 
@@ -140,12 +159,17 @@ def test_recomputing_saves_memory_and_changes_no_value(backend):
 
         def block(v):
             for _ in range(6):
-                v = sd.math.sin(v - sd.mean(v, axis=0)) * sd.var(f"w{len(sd.variables())}", shape=200, init="ones")
+                v = sd.math.sin(v - sd.mean(v, axis=0)) * sd.var(
+                    f"w{len(sd.variables())}", shape=200, init="ones"
+                )
             return v
 
         for _ in range(6):
             h = wrap(sd, block, h)
-        run, value = sd.compile([x], sd.gradients(sd.sum(h * h), sd.variables())), normal(2000, 200, dtype="float32")
+        run, value = (
+            sd.compile([x], sd.gradients(sd.sum(h * h), sd.variables())),
+            normal(2000, 200, dtype="float32"),
+        )
         run(value[:2])
         tracemalloc.start()
         results = run(value)

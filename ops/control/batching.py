@@ -62,7 +62,9 @@ def _result_mask(op: AnyOp, attributes: Mapping[str, Any], mask: Mask, count: in
 
 
 def row_types(operands: Sequence[SDVariable], mask: Mask) -> list[TensorType]:
-    return [row_type(x) if is_batched else x.type for x, is_batched in zip(operands, mask, strict=True)]
+    return [
+        row_type(x) if is_batched else x.type for x, is_batched in zip(operands, mask, strict=True)
+    ]
 
 
 def batched_among(operands: Sequence[SDVariable], mask: Mask) -> list[SDVariable]:
@@ -90,7 +92,9 @@ def vectorize(
     affected = body.affected(i for i, is_batched in enumerate(mask) if is_batched)
     if any(_may_differ_in_shape(node) for node in nodes if node.outputs[0] in affected):
         rows = _row_by_row(body, operands, mask, wanted)
-        shared = Subgraph(body.parameters, tuple(batched_among(body.results, [not w for w in wanted])))
+        shared = Subgraph(
+            body.parameters, tuple(batched_among(body.results, [not w for w in wanted]))
+        )
         others = iter(vectorize(shared, operands, mask, [False] * len(shared.results)))
         return [next(rows if is_wanted else others) for is_wanted in wanted]
 
@@ -180,7 +184,9 @@ def _expansion(
         return op.expand(parameters, attributes)
 
     try:
-        return trace(operands[0].graph.current, row_types(operands, mask), expand_op, may_plan=True)[0]
+        return trace(
+            operands[0].graph.current, row_types(operands, mask), expand_op, may_plan=True
+        )[0]
     except ValueNeeded as needed:
         for row, operand, is_batched in zip(rows, operands, mask, strict=True):
             if row is needed.variable and not is_batched:

@@ -67,16 +67,22 @@ def _permute(inputs: Inputs, mask: Mask, axes: Sequence[int]) -> SDVariable:
 @batches(expand)
 def _expand(inputs: Inputs, mask: Mask, shape: Shape) -> SDVariable:
     count, *row = inputs[0].sizes
-    return expand(regroup(inputs[0], (count, *[1] * (len(shape) - len(row)), *row)), (count, *shape))
+    return expand(
+        regroup(inputs[0], (count, *[1] * (len(shape) - len(row)), *row)), (count, *shape)
+    )
 
 
 @batches(window)
-def _window(inputs: Inputs, mask: Mask, starts: Shape, steps: Sequence[int], shape: Shape) -> SDVariable:
+def _window(
+    inputs: Inputs, mask: Mask, starts: Shape, steps: Sequence[int], shape: Shape
+) -> SDVariable:
     return window(inputs[0], (0, *starts), (1, *steps), (inputs[0].sizes[0], *shape))
 
 
 @batches(unwindow)
-def _unwindow(inputs: Inputs, mask: Mask, starts: Shape, steps: Sequence[int], shape: Shape) -> SDVariable:
+def _unwindow(
+    inputs: Inputs, mask: Mask, starts: Shape, steps: Sequence[int], shape: Shape
+) -> SDVariable:
     return unwindow(inputs[0], (0, *starts), (1, *steps), (inputs[0].sizes[0], *shape))
 
 
@@ -122,7 +128,9 @@ def _take(inputs: Inputs, mask: Mask, axis: int) -> SDVariable:
     if not mask[1]:
         return take(x, indices, axis + 1)
     if mask[0]:
-        taken = take(_merged(_moved(x, 0, axis), axis), _offset_by_row(indices, x.sizes[axis + 1]), axis)
+        taken = take(
+            _merged(_moved(x, 0, axis), axis), _offset_by_row(indices, x.sizes[axis + 1]), axis
+        )
     else:
         taken = take(x, _merged(indices, 0), axis)
     return _moved(regroup(taken, with_size(taken.sizes, axis, *indices.sizes)), axis, 0)
@@ -134,7 +142,9 @@ def _untake(inputs: Inputs, mask: Mask, axis: int, length: Size) -> SDVariable:
         return untake(inputs[0], inputs[1], axis + 1, length)
     x, indices = _with_rows(inputs, mask)
     count = x.sizes[0]
-    flat = untake(_merged(_moved(x, 0, axis), axis), _offset_by_row(indices, length), axis, count * length)
+    flat = untake(
+        _merged(_moved(x, 0, axis), axis), _offset_by_row(indices, length), axis, count * length
+    )
     return _moved(regroup(flat, with_size(flat.sizes, axis, count, length)), axis, 0)
 
 
@@ -145,7 +155,9 @@ def _loop_masks(body: Subgraph, mask: Mask, carried: int) -> tuple[list[bool], l
     return operands, [*operands[:carried], *(y in affected for y in body.results[carried:])]
 
 
-def _batched_body(body: Subgraph, types: Any, mask: Mask, wanted: Mask | None, like: SDVariable) -> Subgraph:
+def _batched_body(
+    body: Subgraph, types: Any, mask: Mask, wanted: Mask | None, like: SDVariable
+) -> Subgraph:
     return trace(like.graph.current, types, lambda given: vectorize(body, given, mask, wanted))[0]
 
 
@@ -166,7 +178,9 @@ def _scan(
         types[i] = row_type(operands[i])
     step = _batched_body(body, types, needed, results_mask, inputs[0])
     results = scan_rows(operands, step, carried, scanned, reverse)
-    return [_moved(y, 1, 0) if i >= carried and results_mask[i] else y for i, y in enumerate(results)]
+    return [
+        _moved(y, 1, 0) if i >= carried and results_mask[i] else y for i, y in enumerate(results)
+    ]
 
 
 @masks_results(while_op)
@@ -177,7 +191,9 @@ def _while_mask(mask: Mask, body: Subgraph) -> Mask:
 
 @masks_results(repeat)
 def _repeat_mask(mask: Mask, body: Subgraph) -> Mask:
-    return [mask[0] or is_batched for is_batched in _loop_masks(body, mask[1:], len(body.results))[1]]
+    return [
+        mask[0] or is_batched for is_batched in _loop_masks(body, mask[1:], len(body.results))[1]
+    ]
 
 
 @batches(while_op)
@@ -191,8 +207,12 @@ def _while(inputs: Inputs, mask: Mask, body: Subgraph) -> list[SDVariable] | Non
 
 
 @batches(cond_op)
-def _cond(inputs: Inputs, mask: Mask, if_true: Subgraph, if_false: Subgraph) -> list[SDVariable] | None:
+def _cond(
+    inputs: Inputs, mask: Mask, if_true: Subgraph, if_false: Subgraph
+) -> list[SDVariable] | None:
     if mask[0]:
         return None  # No row may run the branch that it does not take.
     types = [operand.type for operand in inputs[1:]]
-    return cond_op(inputs, *(_batched_body(b, types, mask[1:], None, inputs[0]) for b in (if_true, if_false)))
+    return cond_op(
+        inputs, *(_batched_body(b, types, mask[1:], None, inputs[0]) for b in (if_true, if_false))
+    )

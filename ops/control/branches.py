@@ -15,11 +15,17 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.control.loops import Body
 
 
-@primitive(op_name="cond", onnx_name="If", tensorflow_name="If", only_moves_data=True, wants_types=True)
-def cond_op(operands: Sequence[Independent], if_true: Subgraph, if_false: Subgraph) -> list[TensorType]:
+@primitive(
+    op_name="cond", onnx_name="If", tensorflow_name="If", only_moves_data=True, wants_types=True
+)
+def cond_op(
+    operands: Sequence[Independent], if_true: Subgraph, if_false: Subgraph
+) -> list[TensorType]:
     """The results of the branch that the first operand chooses. The other does not run."""
     graph, types = operands[0].graph.current, [operand.type for operand in operands[1:]]
-    pairs = zip(if_true.result_types(graph, types), if_false.result_types(graph, types), strict=True)
+    pairs = zip(
+        if_true.result_types(graph, types), if_false.result_types(graph, types), strict=True
+    )
     return [common_type(graph.facts, *pair) for pair in pairs]
 
 

@@ -61,12 +61,21 @@ class _Pass:
 
 
 def _differentiate_pass(
-    graph: Graph, body: Subgraph, types: Sequence[TensorType], carried: int, seeded: set[int], wanted: Sequence[int]
+    graph: Graph,
+    body: Subgraph,
+    types: Sequence[TensorType],
+    carried: int,
+    seeded: set[int],
+    wanted: Sequence[int],
 ) -> _Pass:
     """Only what both depends on a wanted operand and leads to a seeded result gets a gradient."""
     affected = body.affected(wanted, carried)
-    varying = [i for i, p in enumerate(body.parameters) if p in affected and types[i].is_differentiable]
-    active = {i for i in seeded if (body.parameters if i < carried else body.results)[i] in affected}
+    varying = [
+        i for i, p in enumerate(body.parameters) if p in affected and types[i].is_differentiable
+    ]
+    active = {
+        i for i in seeded if (body.parameters if i < carried else body.results)[i] in affected
+    }
     with graph.child(may_plan=False) as joint:
         parameters = [*map(joint.parameter, types)]
         results = body.inline(joint, parameters)
@@ -74,7 +83,9 @@ def _differentiate_pass(
             seeds = {i: joint.parameter(gradient_type(results[i].type)) for i in sorted(active)}
             pairs = [(results[i], seed) for i, seed in seeds.items()]
             found = reached_gradients(pairs, [parameters[i] for i in varying])
-            slopes = {i: slope for i, slope in zip(varying, found, strict=True) if slope is not None}
+            slopes = {
+                i: slope for i, slope in zip(varying, found, strict=True) if slope is not None
+            }
             if active.issuperset(i for i in slopes if i < carried):
                 break
             active.update(i for i in slopes if i < carried)
@@ -123,7 +134,11 @@ class _Loop:
         used = [v for v in ancestors(step.slopes.values(), changing.__contains__) if v in changing]
 
         def has_one_shape(v: SDVariable) -> bool:
-            return not v.type.element and v.type.shape is not None and all(map(facts.is_bound, v.sizes))
+            return (
+                not v.type.element
+                and v.type.shape is not None
+                and all(map(facts.is_bound, v.sizes))
+            )
 
         stacked = [v for v in used if v not in given and has_one_shape(v)]
         taped = [v for v in used if v not in given and not has_one_shape(v)]
@@ -131,9 +146,13 @@ class _Loop:
         if taped:
             results = self._run_with_tapes(body, len(taped))
         else:
-            results = scan_rows(self.operands, body, carried, self.scanned, self.reverse, self.recurrence)
+            results = scan_rows(
+                self.operands, body, carried, self.scanned, self.reverse, self.recurrence
+            )
         tapes, stacks = results[carried : carried + len(taped)], results[carried + len(taped) :]
-        return _Saved(given | dict(zip(stacked, stacks, strict=True)), dict(zip(taped, tapes, strict=True)))
+        return _Saved(
+            given | dict(zip(stacked, stacks, strict=True)), dict(zip(taped, tapes, strict=True))
+        )
 
     def _run_with_tapes(self, body: Subgraph, count: int) -> list[SDVariable]:
         """The loop, with the last results of `body` written to lists that it also carries."""
@@ -143,7 +162,9 @@ class _Loop:
         def extended(given: list[SDVariable]) -> list[SDVariable]:
             lists, position = given[carried : carried + count], given[carried + count]
             results = body.inline(position.graph, [*given[:carried], *given[carried + count + 1 :]])
-            written = [write_item(t, position, v) for t, v in zip(lists, results[-count:], strict=True)]
+            written = [
+                write_item(t, position, v) for t, v in zip(lists, results[-count:], strict=True)
+            ]
             return [*results[:carried], *written, *results[carried:-count]]
 
         types = [parameter.type for parameter in body.parameters]
@@ -159,7 +180,10 @@ class _Loop:
         summed = [i for i in step.slopes if i >= self.outer.start]
         stacked = [i for i in step.slopes if carried <= i < self.outer.start]
         rows = saved.stacked | {step.seeds[i]: incoming[i] for i in step.seeds if i >= carried}
-        carries = [*(incoming[i] for i in through), *(zero_gradient(self.operands[i]) for i in summed)]
+        carries = [
+            *(incoming[i] for i in through),
+            *(zero_gradient(self.operands[i]) for i in summed),
+        ]
         outer = dict(zip(step.parameters[self.outer], self.operands[self.outer], strict=True))
 
         with self.graph.child(may_plan=False) as body:
@@ -174,7 +198,9 @@ class _Loop:
                 slopes[i] = added(total, slopes[i])
             closed, used = close(body, [*seeds.values(), *totals, position, *row.values()], slopes)
         operands = [*carries, self.passes(), *rows.values(), *used]
-        results = scan_rows(operands, closed, len(carries), 1 + len(rows), not self.reverse)
+        results = scan_rows(
+            operands, closed, len(carries), 1 + len(rows), not self.reverse, totals=range(len(through), len(carries))
+        )
         return dict(zip((*through, *summed, *stacked), results, strict=True))
 
 

@@ -106,13 +106,19 @@ def scan_types(
     changing = {size for type in carries for size in nested_expressions(type.shape)}
     changing -= {size for type in initial for size in nested_expressions(type.shape)}
     symbols_ = {symbol for size in changing for symbol in symbols(size)}
-    rows = (y.map_sizes(lambda n: n if symbols_.isdisjoint(symbols(n)) else open_size()) for y in ys)
+    rows = (
+        y.map_sizes(lambda n: n if symbols_.isdisjoint(symbols(n)) else open_size()) for y in ys
+    )
     return [*carries, *others], [*carries, *(with_rows(length, row) for row in rows)]
 
 
 @composite(onnx_name="Scan", only_moves_data=True)
 def scan(
-    operands: Sequence[Independent], body: Subgraph, carried: int, scanned: int, reverse: bool = False
+    operands: Sequence[Independent],
+    body: Subgraph,
+    carried: int,
+    scanned: int,
+    reverse: bool = False,
 ) -> list[SDVariable]:
     """Run the body on each row of the scanned operands, and stack its further results."""
     return scan_rows(operands, body, carried, scanned, reverse, recurrence=body)
@@ -126,12 +132,14 @@ def scan_rows(
     scanned: int,
     reverse: bool,
     recurrence: Subgraph | None = None,
+    totals: Sequence[int] = (),
     length: Size | None = None,
 ) -> list[TensorType]:
     """`scan`, once ranks are known.
 
     Loops on the same operands and with the same `recurrence` carry the same values, and so run
-    as one. A plan gives the `length`, as it may drop all scanned operands.
+    as one. The carried values at `totals` only sum up gradients, which a plan may take out of the
+    loop. A plan gives the `length`, as it may drop all scanned operands.
     """
     return scan_types(operands, body, carried, scanned)[1]
 
@@ -167,5 +175,7 @@ def repeat(operands: Sequence[Independent], body: Subgraph) -> list[SDVariable]:
     passes = iota.on(graph)(graph.elements(count)[0])
     with graph.child() as inner:
         unused = inner.parameter(TensorType(INT64, ()))
-    counted = Subgraph((*body.parameters[:carried], unused, *body.parameters[carried:]), body.results)
+    counted = Subgraph(
+        (*body.parameters[:carried], unused, *body.parameters[carried:]), body.results
+    )
     return scan([*rest[:carried], passes, *rest[carried:]], counted, carried, 1)

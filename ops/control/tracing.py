@@ -61,10 +61,16 @@ def as_predicate(graph: Graph, value: Any) -> SDVariable:
 def _adapts(value: Any, variable: SDVariable, type: TensorType) -> bool:
     """Whether `value`, for which `variable` stands, is a Python number that can take the dtype."""
     is_number = variable.stored is not None and arrays.names_no_dtype(value)
-    return is_number and type.dtype in NUMBERS and (type.dtype in FLOATS or variable.dtype not in FLOATS)
+    return (
+        is_number
+        and type.dtype in NUMBERS
+        and (type.dtype in FLOATS or variable.dtype not in FLOATS)
+    )
 
 
-def _as_result(graph: Graph, what: str, value: Any, variable: SDVariable, type: TensorType) -> SDVariable:
+def _as_result(
+    graph: Graph, what: str, value: Any, variable: SDVariable, type: TensorType
+) -> SDVariable:
     if _adapts(value, variable, type):
         return graph.literal(arrays.convert(value, type.dtype).copy())
     if not variable.type.holds_same_as(type):
@@ -81,7 +87,9 @@ def matching(graph: Graph, values: Any, types: Sequence[TensorType], what: str) 
     if len(values) != len(types):
         raise UsageError(f"expected {what} to give {len(types)} values, got {len(values)}")
     pairs = zip(values, types, strict=True)
-    return [_as_result(graph, what, value, as_variable(graph, value), type) for value, type in pairs]
+    return [
+        _as_result(graph, what, value, as_variable(graph, value), type) for value, type in pairs
+    ]
 
 
 class _Retrace(Exception):  # noqa: N818 - undoes a trace, and is never shown
@@ -97,7 +105,11 @@ def trace_loop(
     """A loop's body and the outer variables that it uses. `step` returns carried values first."""
     carried = CarriedTypes(graph, initial)
     while True:
-        with contextlib.suppress(_Retrace), graph.root.transaction(), graph.child(may_plan=False) as body:
+        with (
+            contextlib.suppress(_Retrace),
+            graph.root.transaction(),
+            graph.child(may_plan=False) as body,
+        ):
             parameters = [*map(body.parameter, [*carried.types, *others])]
             results = step(body, parameters)
             if not carried.cover([result.type for result in results]):
@@ -182,13 +194,19 @@ def scan(
 
 
 def cond(
-    graph: Graph, pred: Any, if_true: Callable[[], Any], if_false: Callable[[], Any], name: Name = None
+    graph: Graph,
+    pred: Any,
+    if_true: Callable[[], Any],
+    if_false: Callable[[], Any],
+    name: Name = None,
 ) -> Any:
     with declaring(graph, "cond") as here:
         predicate, forms, traced = as_predicate(here, pred), [], []
         for branch in (if_true, if_false):
             if not callable(branch):
-                raise UsageError(f"expected a function of no argument for each branch, got {branch!r}")
+                raise UsageError(
+                    f"expected a function of no argument for each branch, got {branch!r}"
+                )
             with here.child(may_plan=False) as inner:
                 forms.append(branch())
                 traced.append((inner, _variables(inner, forms[-1])))
@@ -204,10 +222,17 @@ def cond(
             for value, a, b in zip(as_list(forms[0]), first, second, strict=True)
         ]
         sides = [
-            (inner, [*map(functools.partial(_as_result, inner, what), as_list(form), results, types)])
-            for (inner, results), form, what in zip(traced, forms, ("if_true", "if_false"), strict=True)
+            (
+                inner,
+                [*map(functools.partial(_as_result, inner, what), as_list(form), results, types)],
+            )
+            for (inner, results), form, what in zip(
+                traced, forms, ("if_true", "if_false"), strict=True
+            )
         ]
-        outer = list(dict.fromkeys(v for inner, results in sides for v in outer_variables(inner, results)))
+        outer = list(
+            dict.fromkeys(v for inner, results in sides for v in outer_variables(inner, results))
+        )
         branches = [close(inner, [], results, outer)[0] for inner, results in sides]
         return _shaped_like(forms[0], _named(here, cond_op([predicate, *outer], *branches), name))
 
@@ -241,10 +266,14 @@ def recompute(graph: Graph, function: Callable[..., Any], xs: Any, name: Name = 
     with declaring(graph, "recompute") as here:
         arguments = _variables(here, xs)
         body, outer, form = _traced_function(here, function, [v.type for v in arguments])
-        return _shaped_like(form, _named(here, _calling(recompute_op, here, body, arguments + outer), name))
+        return _shaped_like(
+            form, _named(here, _calling(recompute_op, here, body, arguments + outer), name)
+        )
 
 
-def _calling(op: AnyOp, graph: Graph, body: Subgraph, operands: list[SDVariable]) -> list[SDVariable]:
+def _calling(
+    op: AnyOp, graph: Graph, body: Subgraph, operands: list[SDVariable]
+) -> list[SDVariable]:
     results: list[SDVariable] = op(operands, body) if operands else body.inline(graph, [])
     return results
 
@@ -267,8 +296,12 @@ class SubFunction:
             given = _variables(here, arguments)
             # Which open sizes are the same matters to the trace, but not what they are.
             seen: dict[Expr, int] = {}
-            key = tuple(v.type.plain.map_sizes(lambda n: -1 - seen.setdefault(n, len(seen))) for v in given)
+            key = tuple(
+                v.type.plain.map_sizes(lambda n: -1 - seen.setdefault(n, len(seen))) for v in given
+            )
             if key not in self._traces or not all(map(here.can_see, self._traces[key][1])):
-                self._traces[key] = _traced_function(here, self._function, [v.type.plain for v in given])
+                self._traces[key] = _traced_function(
+                    here, self._function, [v.type.plain for v in given]
+                )
             body, outer, form = self._traces[key]
             return _shaped_like(form, _named(here, _calling(call, here, body, given + outer), name))

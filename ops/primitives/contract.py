@@ -7,7 +7,7 @@ from samediff.graph.signature import Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.gradient_support import identity
-from samediff.ops.primitives.views import permute, swap_last_axes
+from samediff.ops.primitives.views import expand, permute, regroup, swap_last_axes
 
 
 @primitive(ufunc="matmul")
@@ -18,7 +18,7 @@ def contract(a: Operand, b: Operand) -> TensorType:
 
 def is_transposed(x: SDVariable) -> bool:
     """Whether the matrices of `x` lie in memory column by column."""
-    while x.node and x.op is identity:
+    while x.node and x.op in (identity, regroup, expand) and x.node.inputs[0].sizes == x.sizes:
         (x,) = x.node.inputs
     return bool(x.node and x.op is permute and x.node.attributes["axes"][-2] == x.rank - 1)
 

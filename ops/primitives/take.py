@@ -29,9 +29,7 @@ def _take(xp: Any, x: Array, indices: Array, *, axis: int) -> Any:
 
 
 @take.do_diff
-def _take_diff(
-    x: SDVariable, indices: SDVariable, axis: int, grad: SDVariable
-) -> Gradients:
+def _take_diff(x: SDVariable, indices: SDVariable, axis: int, grad: SDVariable) -> Gradients:
     return untake(grad, indices, axis, x.sizes[axis]), None
 
 

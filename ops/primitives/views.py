@@ -87,9 +87,7 @@ def _window(
 
 
 @window.do_diff
-def _window_diff(
-    x: SDVariable, starts: Shape, steps: Sequence[int], grad: SDVariable
-) -> Gradients:
+def _window_diff(x: SDVariable, starts: Shape, steps: Sequence[int], grad: SDVariable) -> Gradients:
     return (unwindow(grad, starts, steps, x.sizes),)
 
 

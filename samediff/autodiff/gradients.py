@@ -58,7 +58,9 @@ def reached_gradients(
         wanted = [i for i, variable in enumerate(node.inputs) if variable in varying]
         if wanted and any(gradient is not None for gradient in incoming):
             with node.outputs[0].graph.current.deriving_from(node):
-                for variable, gradient in zip(node.inputs, through(node, incoming, wanted), strict=True):
+                for variable, gradient in zip(
+                    node.inputs, through(node, incoming, wanted), strict=True
+                ):
                     accumulate(variable, gradient)
     return [*map(totals.get, xs)]
 

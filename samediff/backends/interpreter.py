@@ -217,7 +217,9 @@ class _PrimitiveStep:
 
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
             try:
-                result = node.op.compute(xp, *(xp.asarray(a, order=order) for a in arrays), **attributes)
+                result = node.op.compute(
+                    xp, *(xp.asarray(a, order=order) for a in arrays), **attributes
+                )
             except SameDiffError as error:
                 raise error.at(node.declared) from None
             except Exception as error:

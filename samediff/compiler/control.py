@@ -16,10 +16,24 @@ from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType, common_type, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors
-from samediff.ops.control.loops import common_length, row_type, scan_rows, settled_types, while_op, with_rows
+from samediff.ops.control.loops import (
+    common_length,
+    row_type,
+    scan_rows,
+    settled_types,
+    while_op,
+    with_rows,
+)
+from samediff.graph.sizes import product
+from samediff.ops.arithmetic import add
+from samediff.ops.control.calls import after
+from samediff.ops.primitives.contract import contract
+from samediff.ops.primitives.views import regroup, swap_last_axes
 
 if TYPE_CHECKING:
     from samediff.compiler.lowering import LoweredGraph
+
+_MOST_TERMS = 16
 
 
 def lower(
@@ -73,18 +87,71 @@ def _lower_while(
     _require_same_shapes(carried, results)
     outer = _outer_variables(graph, scope, results)
     planned = PlannedBody((*carried, *outer), tuple(results))
-    return graph.add_node(while_op, [*initial, *outer], {"body": planned}, [v.type for v in carried])
+    return graph.add_node(
+        while_op, [*initial, *outer], {"body": planned}, [v.type for v in carried]
+    )
 
 
 @attrs.define
 class _Scan:
     """A planned scan, to which later ones with the same recurrence add their results."""
 
+    graph: LoweredGraph
     scope: Scope
-    parameters: list[SDVariable]
     node: Node
-    carries: list[SDVariable] = attrs.Factory(list)
+    parameters: list[SDVariable]
+    carries: list[SDVariable]
     stacks: dict[SDVariable, SDVariable] = attrs.Factory(dict)
+
+    def stacked(self, variable: SDVariable) -> SDVariable:
+        """The values that a variable of the body takes, as the rows of a result."""
+        if variable not in self.stacks:
+            with self.graph.inside(self.scope.parent or self.graph.top):
+                type = with_rows(self.node.attributes["length"], variable.type)
+                self.stacks[variable] = self.graph.result_of(self.node, type)
+        return self.stacks[variable]
+
+    def complete(self) -> None:
+        """Bring the node up to date with what has been stacked."""
+        node, results = self.node, (*self.carries, *self.stacks)
+        outer = _outer_variables(self.graph, self.scope, results)
+        node.inputs = (*node.inputs[: len(self.parameters)], *outer)
+        node.outputs = (*node.outputs[: len(self.carries)], *self.stacks.values())
+        node.attributes = {**node.attributes, "body": PlannedBody((*self.parameters, *outer), results)}
+
+    def total_outside(self, position: int) -> SDVariable | None:
+        """A sum of products over all passes as one long product each, which is far faster."""
+        count = len(self.carries)
+        scanned = dict(zip(self.parameters[count:], self.node.inputs[count:], strict=False))
+        terms = _terms(self.carries[position])
+        products = [term.node for term in terms if term.node and term.op is contract and term.rank == 2]
+        if len(products) + 1 != len(terms) or self.parameters[position] not in set(terms):
+            return None
+        with self.graph.inside(self.scope):
+            factors = [(swap_last_axes(node.inputs[0]), node.inputs[1]) for node in products]
+        if any(self.graph.scope_of[x] is not self.scope for pair in factors for x in pair):
+            return None
+        stacks = [[scanned[x] if x in scanned else self.stacked(x) for x in pair] for pair in factors]
+        self.complete()
+        total = self.node.inputs[position]
+        for pair in stacks:
+            a, b = (regroup(x, (product(x.sizes[:2]), x.sizes[2])) for x in pair)
+            total += contract(swap_last_axes(a), b)
+        return total
+
+
+def _terms(total: SDVariable) -> list[SDVariable]:
+    """What is added up, without broadcasting, to give the variable."""
+    terms, pending = [], [total]
+    while pending:
+        node = (term := pending.pop()).node
+        if node and node.op is add and all(x.sizes == total.sizes for x in node.inputs):
+            pending += node.inputs
+        else:
+            terms.append(term)
+        if len(terms) > _MOST_TERMS:
+            return [total]
+    return terms
 
 
 def _lower_scan(
@@ -95,34 +162,33 @@ def _lower_scan(
     scanned: int,
     reverse: bool,
     recurrence: Subgraph | None,
+    totals: Sequence[int],
     length: None,
 ) -> Sequence[SDVariable]:
     own, given = operands[: carried + scanned], operands[carried + scanned :]
-    count = common_length(own[carried:])
     key = (recurrence or body, reverse, *map(id, operands))
     loop: _Scan | None = graph.scope.find(key)
+    scope = loop.scope if loop else Scope(graph.scope)
+    rows = [*map(row_type, own[carried:])]
+    types = _carried_types(graph, body, own[:carried], [*rows, *(v.type for v in given)])
+    with graph.inside(scope):
+        parameters = loop.parameters if loop else [*map(graph.parameter, types + rows)]
+        results = body.inline(graph, [*parameters, *given])
+    _require_same_shapes(parameters[:carried], results)
     if loop is None:
-        rows = [*map(row_type, own[carried:])]
-        types = _carried_types(graph, body, own[:carried], [*rows, *(v.type for v in given)])
-        with graph.inside(scope := Scope(graph.scope)):
-            loop = _Scan(scope, [*map(graph.parameter, types + rows)], Node(scan_rows, (), {}, graph.source))
-    with graph.inside(loop.scope):
-        results = body.inline(graph, [*loop.parameters, *given])
-    _require_same_shapes(loop.parameters[:carried], results)
-
-    node, home = loop.node, loop.scope.parent or graph.top
-    with graph.inside(home):
-        if key not in home.computed:
-            home.computed[key], loop.carries = loop, results[:carried]
-            node.outputs = tuple(graph.result_of(node, v.type) for v in loop.parameters[:carried])
-        for y in results[carried:]:
-            if y not in loop.stacks:
-                loop.stacks[y] = graph.result_of(node, with_rows(count, y.type))
-    outer = _outer_variables(graph, loop.scope, [*loop.carries, *loop.stacks])
-    planned = PlannedBody((*loop.parameters, *outer), (*loop.carries, *loop.stacks))
-    node.inputs, node.outputs = (*own, *outer), (*node.outputs[:carried], *loop.stacks.values())
-    node.attributes = {"body": planned, "carried": carried, "scanned": scanned, "reverse": reverse, "length": count}
-    return [*node.outputs[:carried], *(loop.stacks[y] for y in results[carried:])]
+        count = common_length(own[carried:])
+        attributes = {"carried": carried, "scanned": scanned, "reverse": reverse, "length": count}
+        node = Node(scan_rows, tuple(own), attributes, graph.source)
+        node.outputs = tuple(graph.result_of(node, v.type) for v in parameters[:carried])
+        loop = graph.scope.computed[key] = _Scan(graph, scope, node, parameters, results[:carried])
+    outputs = [*loop.node.outputs[:carried], *map(loop.stacked, results[carried:])]
+    loop.complete()
+    # That would keep for all passes what `recompute` was asked not to keep.
+    if not any(v.op is after for v in ancestors(results, lambda v: graph.scope_of[v] is not scope)):
+        for position in totals:
+            if (total := loop.total_outside(position)) is not None:
+                outputs[position] = total
+    return outputs
 
 
 def _lower_cond(
@@ -140,7 +206,9 @@ def _lower_cond(
     _require_same_shapes(*sides)
     types = [common_type(graph.facts, a.type, b.type) for a, b in zip(*sides, strict=True)]
     first, second = (PlannedBody(tuple(outer), tuple(results)) for results in sides)
-    return graph.add_node(cond_op, [predicate, *outer], {"if_true": first, "if_false": second}, types)
+    return graph.add_node(
+        cond_op, [predicate, *outer], {"if_true": first, "if_false": second}, types
+    )
 
 
 _LOWERINGS: dict[AnyOp, Callable[..., Sequence[SDVariable]]] = {

@@ -65,7 +65,9 @@ def _used_inputs(node: Node, wanted: set[int], *, commit: bool) -> Sequence[SDVa
         }
         if "scanned" in node.attributes:
             changed["carried"] = sum(i < carried for i in used)
-            changed["scanned"] = sum(carried <= i < carried + node.attributes["scanned"] for i in used)
+            changed["scanned"] = sum(
+                carried <= i < carried + node.attributes["scanned"] for i in used
+            )
         node.inputs, node.outputs = inputs, _at(node.outputs, wanted)
         node.attributes = {**node.attributes, **changed}
     return inputs

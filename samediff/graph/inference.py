@@ -77,7 +77,13 @@ def _check_definition(
                 f"expected an op to use only its operands, got {variable.name!r}; "
                 "pass that as an operand, or use sd.function"
             )
-        if op.is_elementwise and variable.graph is trial and node and node.inputs and not node.op.is_elementwise:
+        if (
+            op.is_elementwise
+            and variable.graph is trial
+            and node
+            and node.inputs
+            and not node.op.is_elementwise
+        ):
             raise UnsupportedOpError(
                 f"expected only elementwise ops in a formula, got {node.op.op_name}; "
                 "define this op as a composite"

@@ -75,7 +75,9 @@ class Namespace:
     def _op_graph(self) -> Graph:
         graph = host_graph() or self._own_graph
         if graph is None:
-            raise UsageError("expected a graph's namespace, such as sd.math, outside an op's definition")
+            raise UsageError(
+                "expected a graph's namespace, such as sd.math, outside an op's definition"
+            )
         return graph
 
 

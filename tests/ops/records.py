@@ -420,7 +420,9 @@ RECORDS = {
     # Control flow
     "while": through(
         halve_until_small,
-        lambda sd, x: sd.while_loop(lambda v: sd.sum(v * v) > 1, lambda v: [sd.math.sin(v) / 2], [x])[0],
+        lambda sd, x: sd.while_loop(
+            lambda v: sd.sum(v * v) > 1, lambda v: [sd.math.sin(v) / 2], [x]
+        )[0],
         edges=[Case(normal(2) / 10)],
     ),
     "cond": through(
@@ -432,12 +434,16 @@ RECORDS = {
     "scan_rows": RUNNING_PRODUCT,
     "repeat": through(
         lambda x: 4 * x**3,
-        lambda sd, x: sd.gradients(sd.while_loop(lambda i, _: i < 2, lambda i, v: [i + 1, v * v], [0, x])[1], [x])[0],
+        lambda sd, x: sd.gradients(
+            sd.while_loop(lambda i, _: i < 2, lambda i, v: [i + 1, v * v], [0, x])[1], [x]
+        )[0],
     ),
     "call": through(np.sin, lambda sd, x: sd.function(sd.math.sin)(x)),
     "recompute": through(np.sin, lambda sd, x: sd.recompute(sd.math.sin, [x])),
     "after": Record(lambda x, _: x, [Case(normal(19), normal(2))]),
-    "batched": through(lambda x: x * x[:, :1], lambda sd, x: sd.vmap(lambda row: row * row[0], [x])),
+    "batched": through(
+        lambda x: x * x[:, :1], lambda sd, x: sd.vmap(lambda row: row * row[0], [x])
+    ),
     "rows_like": Record(
         lambda x, like, has_rows: x if has_rows else np.array([x] * len(like)),
         [Case(normal(2), normal(3), has_rows=False), Case(normal(3, 2), normal(3), has_rows=True)],
@@ -445,7 +451,10 @@ RECORDS = {
     "unit_tensors": Record(lambda x: np.eye(x.size).reshape(-1, *x.shape), [Case(normal(2, 3))]),
     "as_jacobian": Record(
         lambda rows, y, x, by_columns: (rows.T if by_columns else rows).reshape(y.shape + x.shape),
-        [Case(normal(6, 6), normal(2, 3), normal(6), by_columns=choice) for choice in (False, True)],
+        [
+            Case(normal(6, 6), normal(2, 3), normal(6), by_columns=choice)
+            for choice in (False, True)
+        ],
     ),
     # Lists: each public op, and beside it the primitives that it and its gradient use
     **dict.fromkeys(
@@ -462,11 +471,17 @@ RECORDS = {
     ),
     **dict.fromkeys(
         ["list_append", "no_items"],
-        through(lambda x: 2 * x, lambda sd, x: sum_of_items(sd, sd.lists.append(sd.lists.empty(), x), 0, -1)),
+        through(
+            lambda x: 2 * x,
+            lambda sd, x: sum_of_items(sd, sd.lists.append(sd.lists.empty(), x), 0, -1),
+        ),
     ),
     **dict.fromkeys(
         ["list_set", "write_item"],
-        through(lambda x: x[[0, 2, 2]], lambda sd, x: sd.lists.stack(sd.lists.set(sd.lists.unstack(x), 1, x[2]))),
+        through(
+            lambda x: x[[0, 2, 2]],
+            lambda sd, x: sd.lists.stack(sd.lists.set(sd.lists.unstack(x), 1, x[2])),
+        ),
     ),
     **dict.fromkeys(
         ["list_pop", "drop_item"],

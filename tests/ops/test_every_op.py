@@ -165,7 +165,9 @@ def test_vmap(backend, op_name):
         alone = [{i} for i in range(len(arrays))]
         for mapped in alone + [set(range(len(arrays)))] * (len(arrays) > 1):
             # The second row is another valid argument: floats are scaled, and indices reversed.
-            other = [np.asarray(a * 0.9) if a.dtype == float else np.asarray(np.flip(a)) for a in arrays]
+            other = [
+                np.asarray(a * 0.9) if a.dtype == float else np.asarray(np.flip(a)) for a in arrays
+            ]
             rows = [arrays, [other[i] if i in mapped else a for i, a in enumerate(arrays)]]
             expected = [expected_value(record, as_case(*with_arrays(case, row))) for row in rows]
             if expected[0].shape != expected[1].shape:
@@ -176,7 +178,9 @@ def test_vmap(backend, op_name):
             shared = [sd.constant(f"c{i}", array) for i, array in enumerate(arrays)]
 
             def one(*given, sd=sd, case=case, arrays=shared, xs=xs):
-                operands = [dict(zip(xs, given, strict=True)).get(i, a) for i, a in enumerate(arrays)]
+                operands = [
+                    dict(zip(xs, given, strict=True)).get(i, a) for i, a in enumerate(arrays)
+                ]
                 return apply(sd, op_name, *with_arrays(case, operands))
 
             feeds = {xs[i]: stacks[i] for i in mapped}

@@ -63,7 +63,12 @@ def smallest(x, count=1):
 
 
 def test_they_are_in_the_registry():
-    assert ops.by_name("my_swish") is ops.by_number(1000, "transform_strict") is ops.by_onnx_name("MySwish") is my_swish
+    assert (
+        ops.by_name("my_swish")
+        is ops.by_number(1000, "transform_strict")
+        is ops.by_onnx_name("MySwish")
+        is my_swish
+    )
     assert ops.by_tensorflow_name("MyInverse") is ops.by_number(inverse.op_num) is inverse
     assert_close(my_swish.run(np.array([1.0]), beta=2.0), [1 / (1 + np.exp(-2))])
     assert_close(inverse.run(np.eye(2) * 4), np.eye(2) / 4)
@@ -72,7 +77,11 @@ def test_they_are_in_the_registry():
 
 
 def test_names_and_numbers_stay_unique():
-    for clash in ({"op_name": "tanh"}, {"onnx_name": "Tanh"}, {"family": "transform_strict", "op_num": 29}):
+    for clash in (
+        {"op_name": "tanh"},
+        {"onnx_name": "Tanh"},
+        {"family": "transform_strict", "op_num": 29},
+    ):
         with pytest.raises(GraphError, match="already belongs to <op tanh>"):
             ops.formula(**clash)(lambda x: x)
     first = ops.formula(op_name="draft", onnx_name="Draft")(lambda x: x)
@@ -130,7 +139,11 @@ def test_a_missing_gradient_is_never_a_silent_zero(sd):
         sd.vmap(wrapped, [x[None]]),
     ]
     for y in forms:
-        for derive in (lambda y: sd.gradients(y, [x]), lambda y: sd.jacobian(y, x), lambda y: sd.jvp(y, [x], [1])):
+        for derive in (
+            lambda y: sd.gradients(y, [x]),
+            lambda y: sd.jacobian(y, x),
+            lambda y: sd.jvp(y, [x], [1]),
+        ):
             with pytest.raises(UnsupportedOpError, match="smallest has no gradient"):
                 derive(y)
 
@@ -142,14 +155,19 @@ def test_an_op_without_a_gradient_may_stand_aside(sd):
         return [carry[0] * sd.stop_gradient(smallest(carry[0])), smallest(carry[0])], None
 
     (y, _), _ = sd.scan(body, [x, x[:1]], np.arange(2))
-    assert sd.gradients(y * smallest(sd.constant("c", [5.0, 2.0])), [x])[0].eval().tolist() == [2, 2]
+    assert sd.gradients(y * smallest(sd.constant("c", [5.0, 2.0])), [x])[0].eval().tolist() == [
+        2,
+        2,
+    ]
 
 
 def test_the_shape_of_a_numpy_function(sd):
     x = sd.placeholder("x", ("n", 3))
     assert (smallest(x, 2).shape, distinct(x).shape) == (("n", 2), (None,))
     assert (distinct(x) * 2).eval({x: [[1, 5, 1]]}).tolist() == [2, 10]
-    with pytest.raises(ShapeError, match=rf"return shape \(1, 4\), got \(1, 3\).*\n.*smallest.*{__file__}"):
+    with pytest.raises(
+        ShapeError, match=rf"return shape \(1, 4\), got \(1, 3\).*\n.*smallest.*{__file__}"
+    ):
         (smallest(x, 4) + 1).eval({x: [[1, 2, 3]]})
 
 
@@ -168,7 +186,9 @@ def test_a_numpy_function_cannot_spoil_its_input(sd):
 
 def test_mistakes_in_a_definition_are_named(sd):
     x = sd.var("x", [1.0])
-    with pytest.raises(UnsupportedOpError, match="only elementwise ops in a formula, got reduce_sum"):
+    with pytest.raises(
+        UnsupportedOpError, match="only elementwise ops in a formula, got reduce_sum"
+    ):
         ops.formula(op_name="not_elementwise")(lambda x: x / sd.sum(x))(x)
     with pytest.raises(TypeError, match="return variables, got None"):
         ops.composite(op_name="returns_nothing")(lambda x: None)(x)

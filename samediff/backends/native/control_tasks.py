@@ -70,7 +70,11 @@ def _scan(builder: Builder, node: Node) -> None:
     advance = [Command(Opcode.ASSIGN, left, left, -1)]
     rows = []
     for view in (*xs, *stacks):
-        register, (stride, *strides), dtype = next(builder.registers), view.layout.strides, view.buffer.dtype
+        register, (stride, *strides), dtype = (
+            next(builder.registers),
+            view.layout.strides,
+            view.buffer.dtype,
+        )
         offset, shape = view.layout.offset, view.layout.shape[1:]
         if node.attributes["reverse"]:
             offset, stride = offset + (length - 1) * stride, -stride
@@ -98,7 +102,9 @@ def _cond(builder: Builder, node: Node) -> None:
 
     def block(body: Subgraph) -> Block:
         inner = builder.inner(dict(zip(body.parameters, outer, strict=True)))
-        return inner.compute([(v, view.buffer) for v, view in zip(body.results, results, strict=True)])
+        return inner.compute(
+            [(v, view.buffer) for v, view in zip(body.results, results, strict=True)]
+        )
 
     if_true, if_false = block(node.attributes["if_true"]), block(node.attributes["if_false"])
     otherwise, end = Label(), Label()

@@ -11,7 +11,9 @@ from samediff.backends.native.tasks import Block, Buffer, View, Work
 from samediff.compiler.layout import Layout
 
 
-def update(block: Block, new_values: Mapping[Buffer, Buffer], target: Target, *, protects: bool) -> None:
+def update(
+    block: Block, new_values: Mapping[Buffer, Buffer], target: Target, *, protects: bool
+) -> None:
     """Make each buffer's contents end up in the buffer that it maps to.
 
     The task that computes a value writes it there directly, if all readers of the old value can go

@@ -129,9 +129,7 @@ class LoopBuilder:
                 outputs.append(Output(number, operand.value, reduction, accumulates))
 
         tracks = list(dict.fromkeys(map(nest.track, range(len(pointers)))))
-        paces = tuple(
-            _PACES.get(track[-1], Pace.STRIDED) for track in tracks
-        )
+        paces = tuple(_PACES.get(track[-1], Pace.STRIDED) for track in tracks)
         arguments: list[Argument] = [*map(nest.extent, nest.runs)]
         for track, pace in zip(tracks, paces, strict=True):
             arguments += track if pace is Pace.STRIDED else track[:-1]
