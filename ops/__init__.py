@@ -19,10 +19,6 @@ from samediff.ops.gradient_support import chain
 base, math, nn, loss = namespaces.BaseOps(), namespaces.Math(), namespaces.NN(), namespaces.Loss()
 
 __all__ = [
-    "base",
-    "loss",
-    "math",
-    "nn",
     "FLOATS",
     "INTEGERS",
     "NUMBERS",
@@ -31,6 +27,7 @@ __all__ = [
     "Indices",
     "Operand",
     "all_ops",
+    "base",
     "by_name",
     "by_number",
     "by_onnx_name",
@@ -39,6 +36,9 @@ __all__ = [
     "composite",
     "derivatives",
     "formula",
+    "loss",
+    "math",
     "namespaces",
+    "nn",
     "numpy_function",
 ]

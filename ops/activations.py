@@ -1,7 +1,6 @@
 """Activation functions. All take floats, and keep the shape and the dtype."""
 
 import math
-from typing import Any
 
 import numpy as np
 

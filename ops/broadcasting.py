@@ -1,7 +1,6 @@
 """Ops that give one tensor the shape of another, however open that shape is."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 

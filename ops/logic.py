@@ -1,7 +1,5 @@
 """Comparisons, boolean ops and selection."""
 
-from typing import Any
-
 from samediff.graph.dtypes import BOOL, BOOLS, INTEGERS, DTypeSet
 from samediff.graph.op import Gradients, elementwise_type, formula, scalar
 from samediff.graph.registry import Family

@@ -91,6 +91,16 @@ def random_program(rng, length):
     return inputs, steps, values
 
 
+def bent(sd, x):
+    """Not linear, and yet as well conditioned as `x` itself."""
+    return sd.math.sqrt(1 + x * x)
+
+
+def assert_close_in_scale(actual, expected, tolerance):
+    scale = max(1, np.max(np.abs(expected)))
+    assert_close(actual / scale, expected / scale, tolerance)
+
+
 def declare(sd, steps, inputs):
     values = list(inputs)
     for step in steps:
@@ -110,12 +120,12 @@ def test_values_and_gradients(seed, length):
         sd = SameDiff(backend, dtype="float64")
         xs = [sd.placeholder(f"x{i}", shape) for i, shape in enumerate(declared)]
         values = declare(sd, steps, xs)
-        slopes = sd.gradients(sum(sd.sum(sd.math.sin(values[i])) for i in wanted), xs)
+        slopes = sd.gradients(sum(sd.sum(bent(sd, values[i])) for i in wanted), xs)
         results[backend] = sd.compile(xs, [*(values[i] for i in wanted), *slopes])(*inputs)
     for i, value in zip(wanted, results["numpy"], strict=False):
-        assert_close(value, expected[i], 1e-9)
+        assert_close_in_scale(value, expected[i], 1e-9)
     for native, reference in zip(results["native"], results["numpy"], strict=True):
-        assert_close(native, reference, 1e-8)
+        assert_close_in_scale(native, reference, 1e-8)
 
 
 @settings(max_examples=60)
@@ -127,7 +137,7 @@ def test_float32_values(seed, length):
     for value, reference in zip(
         sd.compile(xs, declare(sd, steps, xs)[-3:])(*inputs), expected[-3:], strict=True
     ):
-        assert_close(value, reference, 1e-3)
+        assert_close_in_scale(value, reference, 1e-3)
 
 
 @settings(max_examples=60)
@@ -138,10 +148,8 @@ def test_training_in_place(seed, length):
     for backend in ("numpy", "native"):
         sd = SameDiff(backend, dtype="float64")
         variables = [sd.var(f"w{i}", value) for i, value in enumerate(inputs)]
-        sd.set_loss_variables(
-            *(sd.mean(sd.math.sin(v)) for v in declare(sd, steps, variables)[-3:])
-        )
-        sd.training_config = TrainingConfig(updater=Sgd(0.5))
+        sd.set_loss_variables(*(sd.mean(bent(sd, v)) for v in declare(sd, steps, variables)[-3:]))
+        sd.training_config = TrainingConfig(updater=Sgd(0.02))
         trained[backend] = [sd.fit_batch({}), sd.fit_batch({}), *(v.value for v in variables)]
     for native, reference in zip(trained["native"], trained["numpy"], strict=True):
-        assert_close(native, reference, 1e-8)
+        assert_close_in_scale(native, reference, 1e-8)

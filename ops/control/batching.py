@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from samediff.autodiff.gradients import gradient_type, through
+from samediff.autodiff.gradients import through
 from samediff.graph import inference
 from samediff.graph.graph import ValueNeeded
 from samediff.graph.node import Node
@@ -22,7 +22,6 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.loops import common_length, row_type, scan, with_rows
-from samediff.ops.gradient_support import identity
 from samediff.ops.primitives.views import expand, regroup
 from samediff.ops.reductions import reduce_sum
 

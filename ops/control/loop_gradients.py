@@ -199,7 +199,12 @@ class _Loop:
             closed, used = close(body, [*seeds.values(), *totals, position, *row.values()], slopes)
         operands = [*carries, self.passes(), *rows.values(), *used]
         results = scan_rows(
-            operands, closed, len(carries), 1 + len(rows), not self.reverse, totals=range(len(through), len(carries))
+            operands,
+            closed,
+            len(carries),
+            1 + len(rows),
+            not self.reverse,
+            totals=range(len(through), len(carries)),
         )
         return dict(zip((*through, *summed, *stacked), results, strict=True))
 

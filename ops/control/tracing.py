@@ -13,11 +13,11 @@ from samediff.errors import DTypeError, SameDiffError, ShapeError, UsageError
 from samediff.graph import arrays
 from samediff.graph.dtypes import BOOLS, FLOATS, INT64, NUMBERS
 from samediff.graph.graph import Graph
+from samediff.graph.op import AnyOp
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Name
-from samediff.graph.subgraph import Subgraph, close, outer_variables, trace
-from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Expr
+from samediff.graph.subgraph import Subgraph, close, outer_variables, trace
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.control import loops

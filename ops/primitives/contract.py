@@ -1,7 +1,5 @@
 """The primitive behind all matrix products."""
 
-from typing import Any
-
 from samediff.graph.op import Gradients, primitive
 from samediff.graph.signature import Operand
 from samediff.graph.types import TensorType

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from samediff.graph.node import Node
-from samediff.ops.control.branches import cond_op
 from samediff.compiler.scopes import NotStatic, PlannedBody, Scope
 from samediff.errors import SameDiffError
+from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
+from samediff.graph.sizes import product
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType, common_type, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors
+from samediff.ops.arithmetic import add
+from samediff.ops.control.branches import cond_op
+from samediff.ops.control.calls import after
 from samediff.ops.control.loops import (
     common_length,
     row_type,
@@ -24,9 +27,6 @@ from samediff.ops.control.loops import (
     while_op,
     with_rows,
 )
-from samediff.graph.sizes import product
-from samediff.ops.arithmetic import add
-from samediff.ops.control.calls import after
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.views import regroup, swap_last_axes
 
@@ -117,21 +117,28 @@ class _Scan:
         outer = _outer_variables(self.graph, self.scope, results)
         node.inputs = (*node.inputs[: len(self.parameters)], *outer)
         node.outputs = (*node.outputs[: len(self.carries)], *self.stacks.values())
-        node.attributes = {**node.attributes, "body": PlannedBody((*self.parameters, *outer), results)}
+        node.attributes = {
+            **node.attributes,
+            "body": PlannedBody((*self.parameters, *outer), results),
+        }
 
     def total_outside(self, position: int) -> SDVariable | None:
         """A sum of products over all passes as one long product each, which is far faster."""
         count = len(self.carries)
         scanned = dict(zip(self.parameters[count:], self.node.inputs[count:], strict=False))
         terms = _terms(self.carries[position])
-        products = [term.node for term in terms if term.node and term.op is contract and term.rank == 2]
+        products = [
+            term.node for term in terms if term.node and term.op is contract and term.rank == 2
+        ]
         if len(products) + 1 != len(terms) or self.parameters[position] not in set(terms):
             return None
         with self.graph.inside(self.scope):
             factors = [(swap_last_axes(node.inputs[0]), node.inputs[1]) for node in products]
         if any(self.graph.scope_of[x] is not self.scope for pair in factors for x in pair):
             return None
-        stacks = [[scanned[x] if x in scanned else self.stacked(x) for x in pair] for pair in factors]
+        stacks = [
+            [scanned[x] if x in scanned else self.stacked(x) for x in pair] for pair in factors
+        ]
         self.complete()
         total = self.node.inputs[position]
         for pair in stacks:

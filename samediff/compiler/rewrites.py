@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from samediff.graph.dtypes import FLOAT32, FLOATS, HALVES, DType
 from samediff.graph.op import AnyOp
-from samediff.graph.sizes import Shape
+from samediff.graph.sizes import Shape, never_negative
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.arithmetic import add, divide, multiply, negative, power, subtract
@@ -33,6 +33,7 @@ from samediff.ops.primitives.views import (
     swap_last_axes,
     unwindow,
     window,
+    with_size,
     without_ones,
 )
 
@@ -41,6 +42,7 @@ _R = TypeVar("_R", bound=Rewrite)
 
 _RULES: dict[AnyOp, list[Rewrite]] = defaultdict(list)
 _LARGEST_UNROLLED_POWER = 4
+_MOST_PARTS_SEARCHED = 64
 
 # For each op, the operands in which it is linear: a structural zero there makes the result one.
 _LINEAR_IN: dict[AnyOp, tuple[int, ...]] = {
@@ -114,6 +116,23 @@ def _drop_whole_window(
 @_rewrites(join)
 def _drop_join_of_one(xs: list[SDVariable], axis: int) -> SDVariable | None:
     return xs[0] if len(xs) == 1 else None
+
+
+@_rewrites(window)
+def _window_of_one_part(
+    x: SDVariable, starts: Shape, steps: Sequence[int], shape: Shape
+) -> SDVariable | None:
+    """So that a small vector which is stacked and taken apart again stays in registers."""
+    if x.node is None or x.op is not join or len(x.node.inputs) > _MOST_PARTS_SEARCHED:
+        return None
+    axis = x.node.attributes["axis"]
+    start, step = starts[axis], steps[axis]
+    for part in x.node.inputs if step > 0 else ():
+        room = part.sizes[axis] - (start + (shape[axis] - 1) * step + 1)
+        if never_negative(start) and never_negative(room):
+            return window(part, with_size(starts, axis, start), steps, shape)
+        start -= part.sizes[axis]
+    return None
 
 
 @_rewrites(regroup)

@@ -82,6 +82,7 @@ class NamedGraph(Graph):
         for variable in reversed(recent):
             if variable not in needed:
                 self.names.remove(variable)
+                variable.graph = Graph(self.default_float)  # Whoever kept it must not use it.
 
     def name_results(self, results: Sequence[SDVariable], name: str) -> None:
         full_name = self.names.scoped(name)

@@ -9,7 +9,6 @@ from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import Indexing, LoopBuilder
 from samediff.backends.native.matmul_tasks import Packed, Product
 from samediff.backends.native.tasks import Block, Buffer, Pointer, View
-from samediff.ops.control.calls import after
 from samediff.compiler.fusion import Fused, fuse, iterated_shape
 from samediff.compiler.layout import Layout
 from samediff.graph.node import Node
@@ -17,6 +16,7 @@ from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
+from samediff.ops.control.calls import after
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.take import take, untake
@@ -167,9 +167,8 @@ class Builder:
         start: Size = 0
         for part in parts:
             starts = with_size((0,) * rank, axis, start)
-            self.copy(
-                part, result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
-            )
+            piece = result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
+            self.block.work.append(loop_tasks.copy_piece(part, piece, self.target))
             start += part.layout.shape[axis]
 
     def _after(self, node: Node) -> None:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from samediff.backends.native.codegen.machine import Opcode, Register
 from samediff.backends.native.tasks import Block, Buffer, Command, Control, Label, Pointer, View
+from samediff.compiler.layout import Layout
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
 from samediff.graph.subgraph import Subgraph
-from samediff.compiler.layout import Layout
 from samediff.ops.control.branches import cond_op
 from samediff.ops.control.loops import scan_rows, while_op
 

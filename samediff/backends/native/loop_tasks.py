@@ -268,6 +268,15 @@ def copy(source: View, destination: View, target: Target) -> list[Task]:
     return builder.tasks()
 
 
+def copy_piece(source: View, destination: View, target: Target) -> Task:
+    (task,) = copy(source, destination, target)
+    task.arguments = [
+        attrs.evolve(a, is_piece=True) if isinstance(a, Pointer) and a.writes else a
+        for a in task.arguments
+    ]
+    return task
+
+
 def fill(destination: View, value: float | Array, target: Target) -> Task:
     builder = LoopBuilder(destination.layout.shape, target)
     builder.store(destination, builder.constant(np.array(value, destination.buffer.dtype)))

@@ -103,7 +103,8 @@ def _dependencies(block: Block) -> Iterator[_Dependency]:
         pointers = work.pointers
         for pointer in pointers:
             storage = pointer.buffer.storage
-            for earlier, theirs in writes[storage] + (reads[storage] if pointer.writes else []):
+            conflicts = [] if pointer.is_piece else writes[storage]
+            for earlier, theirs in conflicts + (reads[storage] if pointer.writes else []):
                 yield _Dependency(earlier, work, (theirs, pointer))
         if any(pointer.writes and pointer.buffer.storage in protected for pointer in pointers):
             yield from (_Dependency(stopper, work) for stopper in stoppers)

@@ -75,6 +75,7 @@ class Pointer:
     Attributes:
         steps: How far it moves for one row, along each of its task's axes.
         footprint: Pointers with equal footprints and steps touch the same elements in each block.
+        is_piece: It writes elements that no other piece of the buffer does.
         chunk_stride: Set if each chunk of the stage has a partial result of its own.
     """
 
@@ -84,6 +85,7 @@ class Pointer:
     footprint: Hashable = None
     reads: bool = True
     writes: bool = False
+    is_piece: bool = False
     chunk_stride: Size | None = None
 
 
