@@ -32,7 +32,7 @@ def _runge_kutta(f: Any, slope: Callable[[Any], Any], start: Any, steps: Any) ->
 
 
 def ode(rng: np.random.Generator) -> Task:
-    """The gradient through 1,000 steps of the Lotka-Volterra equations, whose state is a 2-vector."""
+    """The gradient through 1,000 steps of the Lotka-Volterra equations, on a 2-vector."""
 
     def program(f: Any, d: Tensors) -> Sequence[Any]:
         def loss(p: Tensors) -> Any:

@@ -13,11 +13,11 @@ from samediff.graph.inference import as_tuple
 from samediff.graph.op import composite
 from samediff.graph.operands import as_variable, cast_to
 from samediff.graph.signature import Independent, Operand
-from samediff.graph.sizes import product, typical
+from samediff.graph.sizes import product
 from samediff.graph.variable import SDVariable
 from samediff.ops.broadcasting import broadcast_like, zeros_like
 from samediff.ops.casting import cast
-from samediff.ops.control.tracing import vmap
+from samediff.ops.control.functions import vmap
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, swap_last_axes
 
@@ -59,17 +59,33 @@ def as_jacobian(rows: Operand, y: Independent, x: Independent, by_columns: bool)
     return regroup(rows, (*y.sizes, *x.sizes))
 
 
+def _columns_are_cheaper(y: SDVariable, x: SDVariable) -> bool | None:
+    """The cost grows with the number of unit tensors, so a long y is better taken by columns."""
+    if y.type.shape is None or x.type.shape is None:
+        return None
+    return y.graph.facts.at_most(2 * product(x.sizes) + 1, product(y.sizes))
+
+
+@composite(only_moves_data=True)
+def cheaper_jacobian(
+    by_rows: Operand, by_columns: Operand, y: Independent, x: Independent
+) -> SDVariable:
+    """One of two ways to the same Jacobian, chosen once the sizes of `y` and `x` are known."""
+    return by_columns if _columns_are_cheaper(y, x) else by_rows
+
+
 def jacobian(y: SDVariable, x: SDVariable) -> SDVariable:
-    graph = y.graph.current
-    if y.type.shape is not None and x.type.shape is not None:
-        # The cost grows with the number of unit tensors, so a long y is better taken by columns.
-        if typical(product(y.sizes)) > 2 * typical(product(x.sizes)):
-            # That needs the gradient of each rule, which a user's op may lack.
-            with contextlib.suppress(UnsupportedOpError):
-                columns = vmap(graph, lambda tangent: jvp(y, [x], [tangent]), [unit_tensors(x)])
-                return as_jacobian(cast_to(columns, x.dtype), y, x, True)
+    graph, by_columns = y.graph.current, None
+    if (is_decided := _columns_are_cheaper(y, x)) is not False:
+        # This needs the gradient of each rule, which a user's op may lack.
+        with contextlib.suppress(UnsupportedOpError):
+            columns = vmap(graph, lambda tangent: jvp(y, [x], [tangent]), [unit_tensors(x)])
+            by_columns = as_jacobian(cast_to(columns, x.dtype), y, x, True)
+    if is_decided and by_columns is not None:
+        return by_columns
     rows = vmap(graph, lambda seed: gradients([(y, seed)], [x])[0], [unit_tensors(y)])
-    return as_jacobian(rows, y, x, False)
+    by_rows = as_jacobian(rows, y, x, False)
+    return by_rows if by_columns is None else cheaper_jacobian(by_rows, by_columns, y, x)
 
 
 def hessian(y: SDVariable, x: SDVariable) -> SDVariable:

@@ -1,4 +1,4 @@
-"""Lists of tensors that have one dtype and any shapes. No op changes a list: each gives a new one."""
+"""Lists of tensors with one dtype and any shapes. No op changes a list: each gives a new one."""
 
 from collections.abc import Sequence
 

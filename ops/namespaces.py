@@ -24,7 +24,7 @@ from samediff.ops import (
     reductions,
     shaping,
 )
-from samediff.ops.control import tracing
+from samediff.ops.control import functions, tracing
 
 
 class BaseOps(Namespace):
@@ -77,7 +77,7 @@ class BaseOps(Namespace):
         *,
         name: Name = None,
     ) -> Any:
-        """What the branch that `pred` chooses returns: a variable or a list. The other never runs."""
+        """The variable or list from the branch that `pred` chooses. The other never runs."""
         return tracing.cond(self._op_graph, pred, if_true, if_false, name)
 
     def scan(
@@ -103,15 +103,15 @@ class BaseOps(Namespace):
 
     def vmap(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
         """``fn(*rows)`` for each row of the variables in the list `xs`, as batched ops."""
-        return tracing.vmap(self._op_graph, fn, xs, name)
+        return functions.vmap(self._op_graph, fn, xs, name)
 
     def recompute(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
         """``fn(*xs)``, of which gradients keep only the inputs: they compute the rest again."""
-        return tracing.recompute(self._op_graph, fn, xs, name)
+        return functions.recompute(self._op_graph, fn, xs, name)
 
-    def function(self, fn: Callable[..., Any]) -> tracing.SubFunction:
+    def function(self, fn: Callable[..., Any]) -> functions.SubFunction:
         """Make `fn` a sub-function, which is declared once and can be called many times."""
-        return tracing.SubFunction(self._op_graph, fn)
+        return functions.SubFunction(self._op_graph, fn)
 
 
 class Math(Namespace):

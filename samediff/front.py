@@ -223,7 +223,7 @@ class SameDiff(namespaces.BaseOps):
         return self._graph.derive(lambda: derivatives.vjp(self[y], wanted, grad_y))
 
     def jvp(self, y: Reference, xs: References, tangents: Any) -> SDVariable:
-        """The derivative of `y` as each of `xs` moves along its tangent. It has the shape of `y`."""
+        """The derivative of `y`, in its shape, as each of `xs` moves along its tangent."""
         wanted = self._graph.resolve_all(xs)
         given = [tangents] if isinstance(xs, SDVariable | str) else as_tuple(tangents)
         return self._graph.derive(lambda: [derivatives.jvp(self[y], wanted, given)])[0]

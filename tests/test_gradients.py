@@ -178,7 +178,7 @@ def test_a_rule_can_be_applied_directly(sd):
 def test_an_op_without_a_gradient_is_named(sd, monkeypatch):
     monkeypatch.setattr(ops.by_name("sin"), "gradient_rule", None)
     x = sd.var("x", 1.0)
-    with pytest.raises(UnsupportedOpError, match=f"sin has no gradient.*'wave'.*{__file__}"):
+    with pytest.raises(UnsupportedOpError, match=f"sin has no gradient.*\n.*'wave'.*{__file__}"):
         sd.gradients(sd.math.sin(x, name="wave"), [x])
 
 

@@ -86,10 +86,14 @@ def test_the_hessian_of_rosenbrocks_function(sd64):
     assert_close(hessian.eval({x: value}), scipy.optimize.rosen_hess(value), 1e-10)
 
 
-def test_a_long_jacobian_takes_memory_in_proportion(sd):
-    x, times = sd.placeholder("x", (2,)), np.linspace(0, 1, 200_000, dtype="float32")
-    jacobian = sd.jacobian(x[0] * sd.math.exp(x[1] * times), x).eval({x: [2, 1]})
-    assert_close(jacobian, np.stack([np.exp(times), 2 * times * np.exp(times)], 1))
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_long_jacobian_takes_memory_in_proportion(sd, is_open):
+    value = np.linspace(0, 1, 200_000, dtype="float32")
+    x, times = (
+        sd.placeholder(n, (None if is_open else size,)) for n, size in [("x", 2), ("t", value.size)]
+    )
+    jacobian = sd.jacobian(x[0] * sd.math.exp(x[1] * times), x).eval({x: [2, 1], times: value})
+    assert_close(jacobian, np.stack([np.exp(value), 2 * value * np.exp(value)], 1))
 
 
 def test_derivatives_of_unknown_rank_or_of_nothing(sd):

@@ -216,9 +216,7 @@ def _batched_diff(
     wanted: Sequence[int],
 ) -> Gradients:
     """Expanding a composite would lose a rule of its own, so that rule is batched instead."""
-    graph = operands[0].graph.current
-    inner = op
-    named = dict(attributes)
+    graph, inner, named = operands[0].graph.current, op, dict(attributes)
     while inner is batched:
         inner, named = named["op"], dict(named["attributes"])
     if inner.is_primitive or inner.is_elementwise or inner.gradient_rule is None:

@@ -105,9 +105,9 @@ def scan_types(
     # A size that changes from pass to pass says nothing about a result's size.
     changing = {size for type in carries for size in nested_expressions(type.shape)}
     changing -= {size for type in initial for size in nested_expressions(type.shape)}
-    symbols_ = {symbol for size in changing for symbol in symbols(size)}
+    unsteady = {symbol for size in changing for symbol in symbols(size)}
     rows = (
-        y.map_sizes(lambda n: n if symbols_.isdisjoint(symbols(n)) else open_size()) for y in ys
+        y.map_sizes(lambda n: n if unsteady.isdisjoint(symbols(n)) else open_size()) for y in ys
     )
     return [*carries, *others], [*carries, *(with_rows(length, row) for row in rows)]
 

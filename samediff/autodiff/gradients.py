@@ -46,7 +46,8 @@ def reached_gradients(
     for variable in (*totals, *xs):
         if not variable.type.is_differentiable:
             raise DTypeError(
-                f"expected floating-point values to differentiate, got {variable.name!r} of {variable.type}"
+                f"expected floating-point values to differentiate, "
+                f"got {variable.name!r} of {variable.type}"
             )
     nodes = nodes_for(totals, stop.__contains__)
     varying = set(xs)
@@ -93,7 +94,7 @@ def through(
     """One gradient for each input of the node: None if it is zero or not among the `wanted`."""
     op, graph = node.op, node.outputs[0].graph.current
     if op.gradient_rule is None and op.is_primitive:
-        raise UnsupportedOpError(f"{op.op_name} has no gradient, which is needed").at(node.declared)
+        raise UnsupportedOpError(f"{op.op_name} has no gradient; see its do_diff").at(node.declared)
     if op.gradient_rule is None:
         return through_expansion(node, incoming, wanted)
     if not op.is_built_in:

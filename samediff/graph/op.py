@@ -66,7 +66,7 @@ class OpOptions(TypedDict, total=False):
 
 
 class Namespace:
-    """A set of ops that are bound to one graph. Without one, it serves in the definitions of ops."""
+    """Ops that are bound to one graph. Without one, they serve in the definitions of ops."""
 
     def __init__(self, graph: Graph | None = None) -> None:
         self._own_graph = graph

@@ -17,7 +17,8 @@ def replace(graph: NamedGraph, old: SDVariable, new: SDVariable) -> None:
         raise GraphError("expected replace to be called outside all bodies")
     if not new.type.holds_same_as(old.type):
         raise DTypeError(
-            f"expected {old.dtype} to replace {old.name!r}, got {new.name!r} of {new.dtype}; see sd.cast"
+            f"expected {old.dtype} to replace {old.name!r}, "
+            f"got {new.name!r} of {new.dtype}; see sd.cast"
         )
     spared = set(nodes_for([new]))
     inputs_before: dict[Node, tuple[SDVariable, ...]] = {}

@@ -448,6 +448,10 @@ RECORDS = {
         lambda x, like, has_rows: x if has_rows else np.array([x] * len(like)),
         [Case(normal(2), normal(3), has_rows=False), Case(normal(3, 2), normal(3), has_rows=True)],
     ),
+    "cheaper_jacobian": Record(
+        lambda by_rows, by_columns, y, x: by_columns if y.size > 2 * x.size else by_rows,
+        [Case(normal(2), normal(2, seed=1), normal(size), normal(3)) for size in (1, 9)],
+    ),
     "unit_tensors": Record(lambda x: np.eye(x.size).reshape(-1, *x.shape), [Case(normal(2, 3))]),
     "as_jacobian": Record(
         lambda rows, y, x, by_columns: (rows.T if by_columns else rows).reshape(y.shape + x.shape),

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from samediff.backends.native import control_tasks, in_place, loop_tasks
 from samediff.backends.native.codegen.target import Target
-from samediff.backends.native.loop_tasks import Indexing, LoopBuilder
+from samediff.backends.native.loop_tasks import LoopBuilder
 from samediff.backends.native.matmul_tasks import Packed, Product
+from samediff.backends.native.nest import Indexing
 from samediff.backends.native.tasks import Block, Buffer, Pointer, View
 from samediff.compiler.fusion import Fused, fuse, iterated_shape
 from samediff.compiler.layout import Layout
@@ -118,7 +119,7 @@ class Builder:
 
         def value_of(operand: SDVariable, node: Node) -> int:
             operand = group.inner.get(operand, operand)
-            if operand not in values and operand.stored is not None and operand.stored.size == 1:
+            if operand not in values and operand.stored is not None and operand.is_number:
                 values[operand] = loop.constant(operand.stored)
             if operand in values:
                 return values[operand]

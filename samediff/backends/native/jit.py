@@ -16,6 +16,7 @@ from samediff.backends.native import codegen
 from samediff.backends.native.codegen.kernel import ENTRY, Kernel
 from samediff.backends.native.codegen.target import Target, host
 from samediff.backends.native.object_cache import ObjectCache
+from samediff.ops.primitives import reduce
 
 _MOST_LOADED = 2048
 
@@ -62,7 +63,7 @@ class Jit:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         # Code on disk is valid only for the generators, the LLVM and the CPU that made it.
-        sources = sorted(Path(codegen.__file__).parent.glob("*.py"))
+        sources = [*sorted(Path(codegen.__file__).parent.glob("*.py")), Path(reduce.__file__)]
         generators = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         cpu = self.target.triple, self.target.cpu, sorted(self.target.features)
         self._origin = repr((generators, llvm.llvm_version_info, cpu))

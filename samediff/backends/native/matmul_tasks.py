@@ -9,7 +9,9 @@ import attrs
 
 from samediff.backends.native.codegen.matmul import MatmulKernel, PackKernel
 from samediff.backends.native.codegen.target import Target
-from samediff.backends.native.loop_tasks import Partial
+from samediff.backends.native.loop_tasks import clear_chunk
+from samediff.backends.native.nest import is_multiple
+from samediff.backends.native.partials import Partial
 from samediff.backends.native.tasks import (
     Argument,
     Axis,
@@ -158,7 +160,7 @@ class Product:
         if cut == "k":
             partial = Partial(self.result, "sum", size_of(chunks), self._dtype)
             result = Pointer(partial.buffer, 0, [0], writes=True, chunk_stride=partial.stride)
-            preparations, after = [partial.clear_chunk(self._target)], [partial.combine()]
+            preparations, after = [clear_chunk(partial, self._target)], [partial.combine()]
         arguments: list[Argument] = [
             *(Extent(size, [1]) if name == cut else size for name, size in sizes.items()),
             int(cut == "k"),
@@ -172,7 +174,7 @@ class Product:
             *self._batch_extents(),
             *(stride for strides in batch_strides for stride in strides),
         ]
-        is_ragged = self._n // self._width * self._width != self._n
+        is_ragged = not is_multiple(self._n, self._width)
         kernel = MatmulKernel(self._dtype, self._rows, self.vectors, is_ragged, len(self._batch))
         padded = ceil_divide(self._n, self._width) * self._width
         work = product((*self._batch, self._m, padded, self._k + 8)) * (

@@ -71,9 +71,9 @@ class Table:
         self._open_positions = np.array(list(open_words), np.intp)
         self._open_numbers = np.array([numbers[word] for word in open_words.values()], np.intp)
 
-    def bind(self, sizes_: SizeValues, most_lanes: int, pool: int) -> tuple[Array, int]:
+    def bind(self, bound: SizeValues, most_lanes: int, pool: int) -> tuple[Array, int]:
         """The words, and the bytes of arena that they need."""
-        values = dict(sizes_)
+        values = dict(bound)
         lanes = [blocking.bind(values, most_lanes) for blocking in self._blockings.values()]
         arena_bytes = self._arena.bind(values, self.header_bytes)
         numbers = np.array([sizes.evaluate(size, values) for size in self._expressions], np.int64)

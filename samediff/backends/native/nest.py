@@ -1,0 +1,110 @@
+"""The loops that cover a space, and the ways to cut them into blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import attrs
+
+from samediff.backends.native.tasks import (
+    Axis,
+    Extent,
+    Pointer,
+    View,
+    footprint,
+)
+from samediff.compiler.layout import runs
+from samediff.graph.sizes import Shape, Size, product, typical
+from samediff.ops.primitives.reduce import Reduction
+
+_ENOUGH_ROWS = 16
+_FEW_ELEMENTS = 4096
+
+
+@attrs.frozen
+class Indexing:
+    """An instruction whose values select, below `length`, how many strides to go on."""
+
+    index: int
+    stride: Size
+    length: Size
+
+
+@attrs.define
+class Operand:
+    """Memory that an instruction's value is loaded from, or that it is written to."""
+
+    view: View
+    value: int
+    writes: bool = False
+    reduction: Reduction | None = None
+    indexing: Indexing | None = None
+
+
+def is_multiple(size: Size, factor: int) -> bool:
+    return size // factor * factor == size
+
+
+@attrs.frozen
+class Nest:
+    """Loops without axes of size 1, and merged wherever all operands allow.
+
+    Attributes:
+        runs: The axes that each loop covers.
+        cuts: Each is the start of a run.
+    """
+
+    space: Shape
+    strides: Sequence[Shape]
+    runs: Sequence[range]
+    cuts: Sequence[range]
+
+    @classmethod
+    def of(cls, space: Shape, operands: Sequence[Operand]) -> Nest:
+        kept = [axis for axis, size in enumerate(space) if size != 1]
+        space = tuple(space[axis] for axis in kept) or (1,)
+        strides = [tuple(o.view.layout.strides[axis] for axis in kept) or (1,) for o in operands]
+        loops = runs(space, strides)
+
+        def collides(cut: range, *, indexed: bool) -> bool:
+            pairs = zip(operands, strides, strict=True)
+            return any(
+                o.reduction and bool(o.indexing) == indexed and s[cut[-1]] == 0 for o, s in pairs
+            )
+
+        cuts = dict.fromkeys(cut for run in loops for cut in (run[:1], run))
+        usable = [cut for cut in cuts if kept and not collides(cut, indexed=True)]
+        count = product(space)
+        if typical(count) > _FEW_ELEMENTS:
+            usable.sort(key=lambda cut: typical(product(space[i] for i in cut)) < _ENOUGH_ROWS)
+        if any(o.reduction and not o.indexing for o in operands):
+            # How a reduction is cut decides which accumulators it needs, so that is settled here.
+            is_tiny = isinstance(count, int) and count <= _FEW_ELEMENTS
+            usable = [cut for cut in usable[:1] if not (is_tiny and collides(cut, indexed=False))]
+        return cls(space, strides, loops, usable)
+
+    def _length(self, axes: range) -> Size:
+        return product(self.space[axis] for axis in axes)
+
+    @property
+    def extents(self) -> Shape:
+        return tuple(map(self._length, self.runs))
+
+    def track(self, operand: int) -> Shape:
+        return tuple(self.strides[operand][run[-1]] for run in self.runs)
+
+    def extent(self, run: range) -> Extent:
+        scales = [self._length(run[len(cut) :]) if cut[0] == run[0] else None for cut in self.cuts]
+        return Extent(self._length(run), scales)
+
+    def axis(self, cut: range, lanes: int) -> Axis:
+        """The cut, such that the innermost loop's length stays a multiple of `lanes`."""
+        last = self.runs[-1]
+        is_whole = cut[0] != last[0] or is_multiple(self._length(last[len(cut) :]), lanes)
+        return Axis(self._length(cut), 1 if is_whole else lanes)
+
+    def pointer(self, number: int, operand: Operand) -> Pointer:
+        view, steps = operand.view, [self.strides[number][cut[-1]] for cut in self.cuts]
+        touched = None if operand.indexing else footprint(view.layout)
+        reads = not operand.writes or operand.indexing is not None
+        return Pointer(view.buffer, view.layout.offset, steps, touched, reads, operand.writes)
