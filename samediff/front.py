@@ -220,21 +220,21 @@ class SameDiff(namespaces.BaseOps):
         They are ordinary variables, so they can be differentiated again.
         """
         wanted = self._graph.resolve_all(xs)
-        return self._graph.derive(lambda: derivatives.vjp(self[y], wanted, grad_y))
+        return self._graph.derive("gradients", lambda: derivatives.vjp(self[y], wanted, grad_y))
 
     def jvp(self, y: Reference, xs: References, tangents: Any) -> SDVariable:
         """The derivative of `y`, in its shape, as each of `xs` moves along its tangent."""
         wanted = self._graph.resolve_all(xs)
         given = [tangents] if isinstance(xs, SDVariable | str) else as_tuple(tangents)
-        return self._graph.derive(lambda: [derivatives.jvp(self[y], wanted, given)])[0]
+        return self._graph.derive("jvp", lambda: [derivatives.jvp(self[y], wanted, given)])[0]
 
     def jacobian(self, y: Reference, x: Reference) -> SDVariable:
         """All first derivatives, in the shape of `y` followed by that of `x`."""
-        return self._graph.derive(lambda: [derivatives.jacobian(self[y], self[x])])[0]
+        return self._graph.derive("jacobian", lambda: [derivatives.jacobian(self[y], self[x])])[0]
 
     def hessian(self, y: Reference, x: Reference) -> SDVariable:
         """All second derivatives, in the shape of `y` followed twice by that of `x`."""
-        return self._graph.derive(lambda: [derivatives.hessian(self[y], self[x])])[0]
+        return self._graph.derive("hessian", lambda: [derivatives.hessian(self[y], self[x])])[0]
 
     def calculate_gradients(
         self, feeds: Feeds | None = None, wrt: References | None = None, *, training: bool = False

@@ -384,3 +384,83 @@ def test_a_sub_function_is_declared_once(sd64):
     assert_close(looped.eval({"z": normal(2, 3)}), expected)
     assert check_gradients(sd64, {x: normal(2, 3)}, h, order=2)
     assert layer(np.ones(3)).shape == (3,)
+
+
+def test_a_sub_function_takes_plain_and_keyword_arguments(sd):
+    scaled, x = (
+        sd.function(lambda v, scale=1, shift=0: v * scale + shift),
+        sd.var("x", np.float16(2)),
+    )
+    calls = [scaled(x, 3.0), scaled(x, shift=x), scaled(x, 4.0), scaled(v=x)]
+    assert sd.compile([], calls)() == (6, 4, 8, 2)
+    endless = sd.function(lambda v: endless(v))  # noqa: PLW0108 - the name is bound later
+    with pytest.raises(UsageError, match="call itself"):
+        endless(x)
+
+
+def test_a_sub_function_follows_replace(sd):
+    w = sd.var("w", 2.0)
+    scaled = sd.function(lambda v: v * w)
+    before = scaled(sd.constant("unit", 1.0))
+    sd.replace(w, w + 10)
+    assert before.eval() == scaled(sd.constant("one", 1.0)).eval() == 12
+
+
+def test_wrapping_a_gradient_changes_no_value(sd):
+    x = sd.placeholder("x", ())
+
+    def slope(h):
+        return sd.gradients(h * x, [x])[0]
+
+    forms = [slope(x * x), sd.recompute(slope, [x * x]), sd.function(slope)(x * x)]
+    assert sd.compile([x], forms)(2) == (12, 12, 12)
+
+
+GUARDED = [
+    lambda sd, x: x[5],
+    lambda sd, x: sd.max(x[3:]),
+    lambda sd, x: sd.sum(sd.reshape(x, (2, 2))),
+    lambda sd, x: x @ np.ones(7, "float32"),
+]
+
+
+@pytest.mark.parametrize("hazard", GUARDED)
+def test_derivatives_skip_the_errors_of_what_does_not_run(sd, hazard):
+    x, n = sd.placeholder("x", (None,)), sd.placeholder("n", (), "int64")
+
+    def forms(x):
+        return [
+            sd.cond(n > 0, lambda: hazard(sd, x), lambda: sd.sum(x * x)),
+            sd.scan(lambda t, _: (t * hazard(sd, x), None), sd.sum(x * x), x[:n])[0],
+            sd.while_loop(
+                lambda i, _: i < n, lambda i, t: [i + 1, t * hazard(sd, x)], [0, sd.sum(x * x)]
+            )[1],
+        ]
+
+    for y, mapped in zip(forms(x), sd.vmap(forms, [sd.stack([x, 2 * x])]), strict=True):
+        wanted = [mapped, *sd.gradients(y, [x]), sd.jacobian(y, x), sd.hessian(y, x)]
+        results = [value.tolist() for value in sd.compile([x, n], wanted)([1, 2, 3], 0)]
+        assert results == [[14, 56], [2, 4, 6], [2, 4, 6], (2 * np.eye(3)).tolist()]
+
+
+def test_reading_rows_in_a_loop_has_a_gradient_in_linear_time(monkeypatch):
+    untake, calls = ops.by_name("untake"), []
+    implementation = untake._implementation
+    monkeypatch.setattr(
+        untake, "_implementation", lambda *a, **k: calls.append(1) or implementation(*a, **k)
+    )
+    sd, value = SameDiff("numpy", dtype="float64"), normal(50, 3)
+    x = sd.placeholder("x", (None, 3))
+    _, y = sd.while_loop(
+        lambda i, _: i < sd.shape(x)[0], lambda i, t: [i + 1, t + x[i] @ x[0] - x[i, 1]], [0, 0.0]
+    )
+    expected = np.tile(value[0] - [0, 1, 0], (50, 1))
+    expected[0] += value.sum(0)
+    assert_close(sd.gradients(y, [x])[0].eval({x: value}), expected, 1e-12)
+    assert len(calls) == 2
+
+
+def test_a_float16_gradient_adds_up_over_many_passes(sd):
+    w = sd.var("w", np.float16(1))
+    _, ys = sd.scan(lambda _, v: (None, v * w), None, np.ones(5000, "float16"))
+    assert sd.gradients(ys, [w])[0].eval() == 5000

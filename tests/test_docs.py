@@ -14,7 +14,7 @@ def code_of(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
 
-@pytest.mark.parametrize("page", filter(code_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
 def test_the_examples_run(page):
     assert "assert " in code_of(page) or "print(" in code_of(page)
     exec(compile(code_of(page), page.name, "exec"), {"__name__": "example"})

@@ -36,6 +36,13 @@ FUNCTIONS = {
     "until small": lambda sd, x: sd.while_loop(
         lambda v: sd.sum(v * v) > 1, lambda v: [sd.nn.tanh(v) / 2], [x * 3]
     )[0],
+    "number as carry": lambda sd, x: sd.scan(lambda h, row: (h * row, None), 1.0, x)[0],
+    "growing": lambda sd, x: sd.while_loop(
+        lambda i, _: i < 2, lambda i, v: [i + 1, sd.concat([v, v * v])], [0, x]
+    )[1],
+    "counted in a loop": lambda sd, x: (
+        x * sd.scan(lambda n, row: (n + sd.shape(row[row > 0])[0], None), 1, x)[0]
+    ),
     "mask": lambda sd, x: sd.sum(x[x > 0] ** 3) * x[0],
     "recomputed": lambda sd, x: sd.recompute(lambda v: sd.nn.tanh(v) * x[1], [x * 2]),
 }
@@ -213,3 +220,8 @@ def test_replace_infers_shapes_again_or_changes_nothing(sd):
     assert (free.shape, free.eval().shape, tied.eval()) == ((2,), (2,), 3)
     sd.replace(free.node.inputs[0], wider)
     assert (free.shape, free.eval().shape) == ((3,), (3,))
+
+
+def test_vmap_gives_no_lists(sd):
+    with pytest.raises(DTypeError, match="tensor for each row"):
+        sd.vmap(sd.lists.unstack, [sd.placeholder("x", (2, 3))])

@@ -11,18 +11,19 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from samediff.autodiff.gradients import through
+from samediff.errors import DTypeError
 from samediff.graph import inference
 from samediff.graph.graph import ValueNeeded
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp, Gradients, composite
-from samediff.graph.signature import Independent
+from samediff.graph.signature import Independent, Operand
 from samediff.graph.sizes import Size, Symbol, nested_expressions, symbols
 from samediff.graph.subgraph import Subgraph, trace
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.loops import common_length, row_type, scan, with_rows
-from samediff.ops.primitives.views import expand, regroup
+from samediff.ops.primitives.views import expand, narrow, regroup, unwindow
 from samediff.ops.reductions import reduce_sum
 
 Mask: TypeAlias = Sequence[bool]
@@ -79,23 +80,30 @@ def rows_like(x: Independent, like: Independent, has_rows: bool) -> SDVariable:
     return expand(x, (common_length([like]), *x.sizes))
 
 
+@composite(only_moves_data=True)
+def first_row(x: Operand) -> SDVariable:
+    """The first row of `x`, or zeros if it has none."""
+    count, *row = x.sizes
+    padded = unwindow(x, [0] * x.rank, [1] * x.rank, (count + 1, *row))
+    return regroup(narrow(padded, 0, 0, 1), row)
+
+
+def can_vectorize(body: Subgraph, mask: Mask) -> bool:
+    affected = body.affected(i for i, is_batched in enumerate(mask) if is_batched)
+    nodes = (node for node in nodes_for(body.results) if node.outputs[0] in affected)
+    return not any(map(_may_differ_in_shape, nodes))
+
+
 def vectorize(
     body: Subgraph, operands: Sequence[SDVariable], mask: Mask, wanted: Mask | None = None
 ) -> list[SDVariable]:
     """The body's results for all rows. They are batched, except where `wanted` is false."""
     graph, first = operands[0].graph.current, batched_among(operands, mask)[0]
     wanted = [True] * len(body.results) if wanted is None else wanted
+    if not can_vectorize(body, mask):
+        return _row_by_row(body, operands, mask, wanted)
     values = dict(zip(body.parameters, operands, strict=True))
     has_rows = set(batched_among(body.parameters, mask))
-    nodes = nodes_for(body.results)
-    affected = body.affected(i for i, is_batched in enumerate(mask) if is_batched)
-    if any(_may_differ_in_shape(node) for node in nodes if node.outputs[0] in affected):
-        rows = _row_by_row(body, operands, mask, wanted)
-        shared = Subgraph(
-            body.parameters, tuple(batched_among(body.results, [not w for w in wanted]))
-        )
-        others = iter(vectorize(shared, operands, mask, [False] * len(shared.results)))
-        return [next(rows if is_wanted else others) for is_wanted in wanted]
 
     def value_of(variable: SDVariable) -> SDVariable:
         if variable not in values:
@@ -103,7 +111,7 @@ def vectorize(
             values[variable] = graph.literal(variable.stored)
         return values[variable]
 
-    for node in nodes:
+    for node in nodes_for(body.results):
         inputs, node_mask = [*map(value_of, node.inputs)], [v in has_rows for v in node.inputs]
         with graph.deriving_from(node):
             if any(node_mask):
@@ -138,12 +146,15 @@ def _may_differ_in_shape(node: Node) -> bool:
     return may_read_values and not open_symbols(node.outputs) <= open_symbols(node.inputs)
 
 
-def _row_by_row(body: Subgraph, operands: Sequence[SDVariable], mask: Mask, wanted: Mask) -> Any:
-    """An iterator over the wanted results."""
+def _row_by_row(
+    body: Subgraph, operands: Sequence[SDVariable], mask: Mask, wanted: Mask
+) -> list[SDVariable]:
+    if any(result.type.element for result in body.results):
+        raise DTypeError("expected a tensor for each row, got a list; see sd.lists.stack")
     order = sorted(range(len(mask)), key=lambda i: not mask[i])
-    results = batched_among(body.results, wanted)
-    step = Subgraph(tuple(body.parameters[i] for i in order), tuple(results))
-    return iter(scan([operands[i] for i in order], step, 0, sum(mask)))
+    step = Subgraph(tuple(body.parameters[i] for i in order), body.results)
+    results = scan([operands[i] for i in order], step, 0, sum(mask))
+    return [y if is_wanted else first_row(y) for y, is_wanted in zip(results, wanted, strict=True)]
 
 
 @composite(only_moves_data=True)
@@ -157,10 +168,12 @@ def batched(
         return list(graph.apply(op, _aligned(operands, mask, count), named))
     if op in _RULES and (results := _RULES[op](operands, mask, **named)) is not None:
         return list(inference.as_tuple(results))
-    if not op.is_primitive and (body := _expansion(op, operands, mask, named)) is not None:
+    body = None if op.is_primitive else _expansion(op, operands, mask, named)
+    if body is not None and can_vectorize(body, mask):
         return vectorize(body, operands, mask, _result_mask(op, named, mask, len(body.results)))
+    # Not the expansion: that holds this plan's sizes, while a scan's body may get plans of its own.
     body, _ = trace(graph, types, lambda rows: graph.current.apply(op, rows, named))
-    return list(_row_by_row(body, operands, mask, [True] * len(body.results)))
+    return _row_by_row(body, operands, mask, _result_mask(op, named, mask, len(body.results)))
 
 
 def _aligned(operands: Sequence[SDVariable], mask: Mask, count: Size) -> list[SDVariable]:

@@ -5,20 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from samediff.graph.sizes import Shape, Size, product
+from samediff.graph.graph import Graph
+from samediff.graph.sizes import Shape, Size, open_size
 from samediff.graph.subgraph import Subgraph, trace
+from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.control.batching import (
     Mask,
     batched_among,
     batches,
+    can_vectorize,
     masks_results,
+    row_types,
     rows_like,
     vectorize,
 )
 from samediff.ops.control.branches import cond_op
 from samediff.ops.control.calls import after
-from samediff.ops.control.loops import repeat, row_type, scan, scan_rows, while_op
+from samediff.ops.control.loops import (
+    scan,
+    scan_rows,
+    settled_types,
+    while_op,
+    with_rows,
+)
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.reduce import Reduction, reduce
 from samediff.ops.primitives.sources import iota
@@ -26,6 +36,8 @@ from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import (
     expand,
     join,
+    merge_axes,
+    move_axis,
     permute,
     regroup,
     swap_last_axes,
@@ -42,16 +54,6 @@ def _with_rows(inputs: Inputs, mask: Mask, wanted: Mask | None = None) -> list[S
     first = batched_among(inputs, mask)[0]
     triples = zip(inputs, mask, [True] * len(mask) if wanted is None else wanted, strict=True)
     return [rows_like(x, first, False) if want and not has else x for x, has, want in triples]
-
-
-def _moved(x: SDVariable, source: int, destination: int) -> SDVariable:
-    axes = [axis for axis in range(x.rank) if axis != source]
-    return permute(x, [*axes[:destination], source, *axes[destination:]])
-
-
-def _merged(x: SDVariable, axis: int) -> SDVariable:
-    """The axis and the next as one."""
-    return regroup(x, (*x.sizes[:axis], product(x.sizes[axis : axis + 2]), *x.sizes[axis + 2 :]))
 
 
 @batches(regroup)
@@ -110,7 +112,7 @@ def _after_mask(mask: Mask) -> Mask:
 def _contract(inputs: Inputs, mask: Mask) -> SDVariable:
     a, b = inputs
     if not mask[1] and b.rank == 2:
-        return regroup(contract(_merged(a, 0), b), (*a.sizes[:-1], b.sizes[-1]))
+        return regroup(contract(merge_axes(a, 0), b), (*a.sizes[:-1], b.sizes[-1]))
     if not mask[0] and a.rank == 2:
         return swap_last_axes(_contract([swap_last_axes(b), swap_last_axes(a)], [True, False]))
     return contract(*_with_rows(inputs, mask))
@@ -119,7 +121,7 @@ def _contract(inputs: Inputs, mask: Mask) -> SDVariable:
 def _offset_by_row(indices: SDVariable, length: Size) -> SDVariable:
     """Each row's indices, into that row's own stretch of one long axis."""
     count = indices.sizes[0]
-    return _merged(indices + regroup(iota.on(indices.graph)(count) * length, (count, 1)), 0)
+    return merge_axes(indices + regroup(iota.on(indices.graph)(count) * length, (count, 1)), 0)
 
 
 @batches(take)
@@ -129,11 +131,13 @@ def _take(inputs: Inputs, mask: Mask, axis: int) -> SDVariable:
         return take(x, indices, axis + 1)
     if mask[0]:
         taken = take(
-            _merged(_moved(x, 0, axis), axis), _offset_by_row(indices, x.sizes[axis + 1]), axis
+            merge_axes(move_axis(x, 0, axis), axis),
+            _offset_by_row(indices, x.sizes[axis + 1]),
+            axis,
         )
     else:
-        taken = take(x, _merged(indices, 0), axis)
-    return _moved(regroup(taken, with_size(taken.sizes, axis, *indices.sizes)), axis, 0)
+        taken = take(x, merge_axes(indices, 0), axis)
+    return move_axis(regroup(taken, with_size(taken.sizes, axis, *indices.sizes)), axis, 0)
 
 
 @batches(untake)
@@ -143,22 +147,30 @@ def _untake(inputs: Inputs, mask: Mask, axis: int, length: Size) -> SDVariable:
     x, indices = _with_rows(inputs, mask)
     count = x.sizes[0]
     flat = untake(
-        _merged(_moved(x, 0, axis), axis), _offset_by_row(indices, length), axis, count * length
+        merge_axes(move_axis(x, 0, axis), axis),
+        _offset_by_row(indices, length),
+        axis,
+        count * length,
     )
-    return _moved(regroup(flat, with_size(flat.sizes, axis, count, length)), axis, 0)
+    return move_axis(regroup(flat, with_size(flat.sizes, axis, count, length)), axis, 0)
 
 
 def _loop_masks(body: Subgraph, mask: Mask, carried: int) -> tuple[list[bool], list[bool]]:
     """Which of a loop's operands have to be batched, and which of its results then are."""
     affected = body.affected((i for i, is_batched in enumerate(mask) if is_batched), carried)
     operands = [parameter in affected for parameter in body.parameters]
+    if not can_vectorize(body, operands):  # Then even shapes may differ between the rows.
+        return [*[True] * carried, *mask[carried:]], [True] * len(body.results)
     return operands, [*operands[:carried], *(y in affected for y in body.results[carried:])]
 
 
 def _batched_body(
-    body: Subgraph, types: Any, mask: Mask, wanted: Mask | None, like: SDVariable
+    graph: Graph, body: Subgraph, types: Sequence[TensorType], mask: Mask, wanted: Mask | None
 ) -> Subgraph:
-    return trace(like.graph.current, types, lambda given: vectorize(body, given, mask, wanted))[0]
+    """`types` are those for one row."""
+    count, pairs = open_size(), zip(body.usable_types(graph, types), mask, strict=True)
+    batched_types = [with_rows(count, type) if is_batched else type for type, is_batched in pairs]
+    return trace(graph, batched_types, lambda given: vectorize(body, given, mask, wanted))[0]
 
 
 @masks_results(scan, scan_rows)
@@ -172,14 +184,15 @@ def _scan(
 ) -> list[SDVariable]:
     needed, results_mask = _loop_masks(body, mask, carried)
     operands = _with_rows(inputs, mask, needed)
-    types = [operand.type for operand in operands]
+    graph, types = inputs[0].graph.current, row_types(operands, needed)
     for i in range(carried, carried + scanned):
-        operands[i] = _moved(operands[i], 0, 1) if needed[i] else operands[i]
-        types[i] = row_type(operands[i])
-    step = _batched_body(body, types, needed, results_mask, inputs[0])
+        operands[i] = move_axis(operands[i], 0, 1) if needed[i] else operands[i]
+        types[i] = TensorType(types[i].dtype, operands[i].sizes[1 + needed[i] :])
+    types[:carried], _ys = settled_types(graph, body, types[:carried], types[carried:])
+    step = _batched_body(graph, body, types, needed, results_mask)
     results = scan_rows(operands, step, carried, scanned, reverse)
     return [
-        _moved(y, 1, 0) if i >= carried and results_mask[i] else y for i, y in enumerate(results)
+        move_axis(y, 1, 0) if i >= carried and results_mask[i] else y for i, y in enumerate(results)
     ]
 
 
@@ -189,21 +202,15 @@ def _while_mask(mask: Mask, body: Subgraph) -> Mask:
     return [True] * len(results) if results[0] else results
 
 
-@masks_results(repeat)
-def _repeat_mask(mask: Mask, body: Subgraph) -> Mask:
-    return [
-        mask[0] or is_batched for is_batched in _loop_masks(body, mask[1:], len(body.results))[1]
-    ]
-
-
 @batches(while_op)
 def _while(inputs: Inputs, mask: Mask, body: Subgraph) -> list[SDVariable] | None:
     needed, results_mask = _loop_masks(body, mask, len(body.results))
     if results_mask[0]:
         return None  # Each row makes its own number of passes.
     operands = _with_rows(inputs, mask, needed)
-    types = [operand.type.plain for operand in operands]
-    return while_op(operands, _batched_body(body, types, needed, results_mask, inputs[0]))
+    graph, types, carried = inputs[0].graph.current, row_types(operands, needed), len(body.results)
+    types[:carried], _ = settled_types(graph, body, types[:carried], types[carried:])
+    return while_op(operands, _batched_body(graph, body, types, needed, results_mask))
 
 
 @batches(cond_op)
@@ -212,7 +219,7 @@ def _cond(
 ) -> list[SDVariable] | None:
     if mask[0]:
         return None  # No row may run the branch that it does not take.
-    types = [operand.type for operand in inputs[1:]]
+    graph, types = inputs[0].graph.current, row_types(inputs[1:], mask[1:])
     return cond_op(
-        inputs, *(_batched_body(b, types, mask[1:], None, inputs[0]) for b in (if_true, if_false))
+        inputs, *(_batched_body(graph, b, types, mask[1:], None) for b in (if_true, if_false))
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from samediff.autodiff.gradients import gradients
+from samediff.autodiff.gradients import gradient_type, gradients
 from samediff.graph.dtypes import Array
 from samediff.graph.op import Gradients, primitive
 from samediff.graph.signature import Independent
@@ -52,7 +52,9 @@ def _cond_diff(
             seeds = zip((results[i] for i in seeded), parameters[len(outer) :], strict=True)
             return gradients(seeds, [parameters[i - 1] for i in wanted])
 
-        return trace(graph, [variable.type for variable in given], declare)[0]
+        types = branch.usable_types(graph, [variable.type for variable in outer])
+        results = branch.result_types(graph, types)
+        return trace(graph, [*types, *(gradient_type(results[i]) for i in seeded)], declare)[0]
 
     results = cond_op([predicate, *given], backward(if_true), backward(if_false))
     return ([*map(dict(zip(wanted, results, strict=True)).get, range(len(operands)))],)

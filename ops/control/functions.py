@@ -6,9 +6,12 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+import attrs
+
 from samediff.errors import UsageError
 from samediff.graph.graph import Graph
 from samediff.graph.op import AnyOp
+from samediff.graph.operands import as_variable
 from samediff.graph.signature import Name
 from samediff.graph.sizes import Expr
 from samediff.graph.subgraph import Subgraph, trace
@@ -55,23 +58,33 @@ def vmap(graph: Graph, function: Callable[..., Any], xs: Any, name: Name = None)
 def recompute(graph: Graph, function: Callable[..., Any], xs: Any, name: Name = None) -> Any:
     with declaring(graph, "recompute") as here:
         arguments = as_variables(here, xs)
-        body, outer, form = _traced_function(here, function, [v.type for v in arguments])
-        return shaped_like(
-            form, named(here, _calling(recompute_op, here, body, arguments + outer), name)
-        )
+        body, outer, form = _traced_function(here, lambda: function(*arguments), [])
+        return _calling(recompute_op, here, body, outer, form, name)
 
 
 def _calling(
-    op: AnyOp, graph: Graph, body: Subgraph, operands: list[SDVariable]
-) -> list[SDVariable]:
-    results: list[SDVariable] = op(operands, body) if operands else body.inline(graph, [])
-    return results
+    op: AnyOp, graph: Graph, body: Subgraph, operands: list[SDVariable], form: Any, name: Name
+) -> Any:
+    results = op(operands, body) if operands else body.inline(graph, [])
+    return shaped_like(form, named(graph, results, name))
+
+
+class _NeedsItsArguments(Exception):  # noqa: N818 - undoes a trace, and is never shown
+    """The function differentiates by an outer variable, from which its arguments may come."""
+
+
+@attrs.frozen
+class _Trace:
+    body: Subgraph
+    outer: list[SDVariable]
+    form: Any
+    replacements_before: int
 
 
 class SubFunction:
     """A Python function that is traced once, and of which each call adds just one node.
 
-    Arguments with other dtypes or shapes than all before have it traced again.
+    It is traced again for tensors of other dtypes or shapes, and for other plain arguments.
     """
 
     def __init__(self, graph: Graph, function: Callable[..., Any]) -> None:
@@ -79,19 +92,52 @@ class SubFunction:
         self._graph = graph
         self._function = function
         self._name = getattr(function, "__name__", "function")
-        self._traces: dict[Hashable, tuple[Subgraph, list[SDVariable], Any]] = {}
+        self._traces: dict[Hashable, _Trace] = {}
+        self._is_tracing = False
 
-    def __call__(self, *arguments: Any, name: Name = None) -> Any:
+    def __call__(self, *args: Any, name: Name = None, **kwargs: Any) -> Any:
         with declaring(self._graph, self._name) as here:
-            given = as_variables(here, arguments)
-            # Which open sizes are the same matters to the trace, but not what they are.
-            seen: dict[Expr, int] = {}
-            key = tuple(
-                v.type.plain.map_sizes(lambda n: -1 - seen.setdefault(n, len(seen))) for v in given
-            )
-            if key not in self._traces or not all(map(here.can_see, self._traces[key][1])):
-                self._traces[key] = _traced_function(
-                    here, self._function, [v.type.plain for v in given]
+            if self._is_tracing:
+                raise UsageError("expected a sub-function not to call itself; see sd.while_loop")
+            given: dict[Any, Any] = dict(enumerate(args)) | kwargs
+            plain = {k: v for k, v in given.items() if isinstance(v, int | float | None)}
+            tensors = {k: as_variable(here, v) for k, v in given.items() if k not in plain}
+
+            def invoke(*values: SDVariable) -> Any:
+                arguments = plain | dict(zip(tensors, values, strict=True))
+                positional = [*map(arguments.pop, range(len(args)))]
+                return self._function(*positional, **arguments)
+
+            self._is_tracing = True
+            try:
+                body, operands, form = self._shared(here, invoke, repr(plain), tensors)
+            except _NeedsItsArguments:
+                body, operands, form = _traced_function(here, lambda: invoke(*tensors.values()), [])
+            finally:
+                self._is_tracing = False
+            return _calling(call, here, body, operands, form, name)
+
+    def _shared(
+        self, graph: Graph, invoke: Callable[..., Any], plain: str, tensors: dict[Any, SDVariable]
+    ) -> tuple[Subgraph, list[SDVariable], Any]:
+        def checked(*parameters: SDVariable) -> Any:
+            results = invoke(*parameters)
+            if graph.current.differentiates_outside:
+                raise _NeedsItsArguments
+            return results
+
+        # Which open sizes are the same matters to the trace, but not what they are.
+        seen: dict[Expr, int] = {}
+        types = [tensor.type.plain for tensor in tensors.values()]
+        pattern = (type.map_sizes(lambda n: -1 - seen.setdefault(n, len(seen))) for type in types)
+        key, replacements = (plain, *tensors, *pattern), graph.root.replacements
+        if key not in self._traces or not all(map(graph.can_see, self._traces[key].outer)):
+            with graph.root.transaction():
+                self._traces[key] = _Trace(
+                    *_traced_function(graph, checked, types), len(replacements)
                 )
-            body, outer, form = self._traces[key]
-            return shaped_like(form, named(here, _calling(call, here, body, given + outer), name))
+        found = self._traces[key]
+        outer = found.outer
+        for old, new in replacements[found.replacements_before :]:
+            outer = [new if variable is old else variable for variable in outer]
+        return found.body, [*tensors.values(), *outer], found.form

@@ -17,9 +17,10 @@ from samediff.autodiff.gradients import (
     reached_gradients,
     through_expansion,
 )
-from samediff.graph.dtypes import INT64
+from samediff.graph.dtypes import INT64, widened
 from samediff.graph.graph import Graph
 from samediff.graph.op import Gradients
+from samediff.graph.operands import cast_to
 from samediff.graph.subgraph import Subgraph, close, trace
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -91,6 +92,11 @@ def _differentiate_pass(
             active.update(i for i in slopes if i < carried)
         slopes |= {i: or_zero(slopes.get(i), parameters[i]) for i in seeds if i < carried}
     return _Pass(joint, parameters, results, seeds, slopes)
+
+
+def _widened(x: SDVariable) -> SDVariable:
+    """A total in 16 bits would stop growing after a few thousand passes."""
+    return cast_to(x, widened(x.dtype))
 
 
 @attrs.frozen
@@ -182,22 +188,28 @@ class _Loop:
         rows = saved.stacked | {step.seeds[i]: incoming[i] for i in step.seeds if i >= carried}
         carries = [
             *(incoming[i] for i in through),
-            *(zero_gradient(self.operands[i]) for i in summed),
+            *(_widened(zero_gradient(self.operands[i])) for i in summed),
         ]
-        outer = dict(zip(step.parameters[self.outer], self.operands[self.outer], strict=True))
 
         with self.graph.child(may_plan=False) as body:
             seeds = {step.seeds[i]: body.parameter(step.seeds[i].type) for i in through}
-            totals = [body.parameter(total.type) for total in carries[len(through) :]]
+            outer = {
+                variable: body.parameter(variable.type) for variable in step.parameters[self.outer]
+            }
+            totals = [
+                body.parameter(_widened(zero_gradient(outer[step.parameters[i]])).type)
+                for i in summed
+            ]
             position = body.parameter(TensorType(INT64, ()))
             row = {variable: body.parameter(variable.type) for variable in rows}
             read = {variable: read_item(tape, position) for variable, tape in saved.taped.items()}
             wanted = [step.slopes[i] for i in (*through, *summed, *stacked)]
             slopes = replay(body, wanted, seeds | row | read | outer)
             for i, total in enumerate(totals, len(through)):
-                slopes[i] = added(total, slopes[i])
-            closed, used = close(body, [*seeds.values(), *totals, position, *row.values()], slopes)
-        operands = [*carries, self.passes(), *rows.values(), *used]
+                slopes[i] = added(total, _widened(slopes[i]))
+            parameters = [*seeds.values(), *totals, position, *row.values(), *outer.values()]
+            closed, tapes = close(body, parameters, slopes)
+        operands = [*carries, self.passes(), *rows.values(), *self.operands[self.outer], *tapes]
         results = scan_rows(
             operands,
             closed,
@@ -224,7 +236,9 @@ def _scan_diff(
     graph = out[0].graph.current
     types, _ = scan_types(operands, body, carried, scanned)
     seeded = {i for i, gradient in enumerate(grad) if gradient is not None}
-    step = _differentiate_pass(graph, body, types, carried, seeded, wanted)
+    step = _differentiate_pass(
+        graph, body, body.usable_types(graph, types), carried, seeded, wanted
+    )
     found = {}
     if step.slopes:
         loop = _Loop(graph, operands, carried, scanned, reverse, recurrence, step)

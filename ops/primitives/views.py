@@ -43,8 +43,18 @@ def _permute_diff(axes: tuple[int, ...], grad: SDVariable) -> Gradients:
     return (permute(grad, [axes.index(axis) for axis in range(len(axes))]),)
 
 
+def move_axis(x: SDVariable, source: int, destination: int) -> SDVariable:
+    axes = [axis for axis in range(x.rank) if axis != source]
+    return permute(x, [*axes[:destination], source, *axes[destination:]])
+
+
+def merge_axes(x: SDVariable, axis: int) -> SDVariable:
+    """The axis and the next as one."""
+    return regroup(x, (*x.sizes[:axis], x.sizes[axis] * x.sizes[axis + 1], *x.sizes[axis + 2 :]))
+
+
 def swap_last_axes(x: SDVariable) -> SDVariable:
-    return permute(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+    return move_axis(x, x.rank - 1, x.rank - 2)
 
 
 @primitive(is_view=True)

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from samediff.errors import DTypeError, SameDiffError, UnsupportedOpError
+from samediff.errors import DTypeError, SameDiffError, ShapeError, UnsupportedOpError
 from samediff.graph.dtypes import widened
 from samediff.graph.inference import as_tuple
 from samediff.graph.node import Node
@@ -15,7 +15,7 @@ from samediff.graph.operands import as_variable, cast_to
 from samediff.graph.registry import by_name
 from samediff.graph.signature import Independent
 from samediff.graph.subgraph import Subgraph, outer_variables
-from samediff.graph.types import TensorType, UnknownRank
+from samediff.graph.types import TensorType, UnknownRank, describe, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for, replay
 
@@ -49,6 +49,8 @@ def reached_gradients(
                 f"expected floating-point values to differentiate, "
                 f"got {variable.name!r} of {variable.type}"
             )
+    for x in xs:
+        x.graph.current.note_derivative_by(x)
     nodes = nodes_for(totals, stop.__contains__)
     varying = set(xs)
     for node in nodes:
@@ -180,9 +182,20 @@ def composite_gradient(
         if not op.only_moves_data:
             inputs = [cast_to(variable, widened(variable.dtype)) for variable in inputs]
         outputs = op.expand(inputs, dict(attributes))
-        pairs = zip((outputs[i] for i in seeded), incoming, strict=True)
-        results = gradients([(y, cast_to(g, y.dtype)) for y, g in pairs], xs, stop=set(operands))
+        seeds = [
+            (outputs[i], _as_seed(g, outputs[i])) for i, g in zip(seeded, incoming, strict=True)
+        ]
+        results = gradients(seeds, xs, stop=set(operands))
     return replay(graph, results, {v: v for v in outer_variables(sketch, results)})
+
+
+def _as_seed(gradient: SDVariable, y: SDVariable) -> SDVariable:
+    """The primitives' rules trust its shape, which may be that of a branch that was not taken."""
+    facts, shapes = y.graph.facts, [v.type.shape for v in (y, gradient) if v.type.shape is not None]
+    if len(shapes) == 2 and not may_be_equal(facts, *shapes):
+        wanted, given = (describe(facts, shape) for shape in shapes)
+        raise ShapeError(f"expected a gradient of shape {wanted}, got {given}")
+    return cast_to(gradient, y.dtype)
 
 
 @composite_gradient.infers

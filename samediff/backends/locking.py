@@ -6,29 +6,45 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from samediff.errors import GraphError
+
 A = TypeVar("A")
 R = TypeVar("R")
 
 
 class ReadWriteLock:
-    """Takes functions, as a context manager would double the cost of a small call."""
+    """Takes functions, as a context manager would double the cost of a small call.
+
+    A thread that holds it, as one in a user's NumPy function does, may read again but not write.
+    """
 
     def __init__(self) -> None:
         self._gate = threading.Lock()
-        self._readers: set[threading.Lock] = set()
+        self._readers: dict[int, threading.Lock] = {}
+        self._writer: int | None = None
 
     def reading(self, function: Callable[[A], R], argument: A) -> R:
+        thread = threading.get_ident()
+        if thread == self._writer or thread in self._readers:
+            return function(argument)
         with (reader := threading.Lock()):
             try:
                 with self._gate:
-                    self._readers.add(reader)
+                    self._readers[thread] = reader
                 return function(argument)
             finally:
-                self._readers.discard(reader)
+                self._readers.pop(thread, None)
 
     def writing(self, function: Callable[[A], R], argument: A) -> R:
+        thread = threading.get_ident()
+        if thread == self._writer or thread in self._readers:
+            raise GraphError("expected no variable to be changed from within a run of its graph")
         with self._gate:
-            for reader in tuple(self._readers):
-                with reader:
-                    pass
-            return function(argument)
+            try:
+                self._writer = thread
+                for reader in self._readers.copy().values():
+                    with reader:
+                        pass
+                return function(argument)
+            finally:
+                self._writer = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -10,11 +11,11 @@ import attrs
 from samediff.compiler.bodies import carried_types, require_same_shapes, taken_from_outside
 from samediff.compiler.scopes import PlannedBody, Scope
 from samediff.graph.node import Node
-from samediff.graph.sizes import product
+from samediff.graph.sizes import product, typical
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors
-from samediff.ops.arithmetic import add
+from samediff.ops.arithmetic import add, negative
 from samediff.ops.control.calls import after
 from samediff.ops.control.loops import (
     common_length,
@@ -23,12 +24,23 @@ from samediff.ops.control.loops import (
     with_rows,
 )
 from samediff.ops.primitives.contract import contract
-from samediff.ops.primitives.views import regroup, swap_last_axes
+from samediff.ops.primitives.reduce import reduce
+from samediff.ops.primitives.take import untake
+from samediff.ops.primitives.views import (
+    merge_axes,
+    move_axis,
+    permute,
+    regroup,
+    swap_last_axes,
+    unwindow,
+)
 
 if TYPE_CHECKING:
     from samediff.compiler.lowering import LoweredGraph
 
 _MOST_TERMS = 16
+_SPARSE = 8  # A window counts as small if this many of it fit.
+_LINEAR = (regroup, permute, negative)
 
 
 @attrs.define
@@ -62,28 +74,56 @@ class _Scan:
         }
 
     def total_outside(self, position: int) -> SDVariable | None:
-        """A sum of products over all passes as one long product each, which is far faster."""
+        """A carried sum, computed after the loop from stacked values, if that is faster."""
+        terms = _terms(self.carries[position])
+        added = [term for term in terms if term is not self.parameters[position]]
+        if len(added) + 1 != len(terms) or not all(map(self._is_better_outside, added)):
+            return None
+        return functools.reduce(add, map(self._sum_over_passes, added), self.node.inputs[position])
+
+    def _is_better_outside(self, term: SDVariable) -> bool:
+        # One long product beats many short ones, and a few rows are best scattered only once.
+        node = term.node
+        while node and node.op in _LINEAR:
+            node = node.inputs[0].node
+        if node is None or any(self.graph.scope_of[x] is not self.scope for x in node.inputs[:1]):
+            return False
+        if node.op is unwindow:
+            return _SPARSE * typical(product(node.inputs[0].sizes)) <= typical(product(term.sizes))
+        is_varying = all(self.graph.scope_of[x] is self.scope for x in node.inputs)
+        return is_varying and (node.op is untake or (node.op is contract and node.output.rank == 2))
+
+    def _sum_over_passes(self, term: SDVariable) -> SDVariable:
+        node = term.node
+        assert node is not None
+        if node.op is contract:
+            with self.graph.inside(self.scope):
+                a = swap_last_axes(node.inputs[0])
+            return contract(
+                swap_last_axes(self._end_to_end(a, 0)), self._end_to_end(node.inputs[1], 0)
+            )
+        if node.op is untake:
+            axis, (x, indices) = node.attributes["axis"], node.inputs
+            return untake(
+                self._end_to_end(x, axis), self._end_to_end(indices, 0), **node.attributes
+            )
+        (x,) = node.inputs
+        if node.op is unwindow:
+            inner = regroup(reduce(self._all_passes(x), "sum", [0]), x.sizes)
+        else:
+            inner = self._sum_over_passes(x)
+        return self.graph.apply(node.op, [inner], node.attributes)[0]
+
+    def _all_passes(self, x: SDVariable) -> SDVariable:
         count = len(self.carries)
         scanned = dict(zip(self.parameters[count:], self.node.inputs[count:], strict=False))
-        terms = _terms(self.carries[position])
-        products = [
-            term.node for term in terms if term.node and term.op is contract and term.rank == 2
-        ]
-        if len(products) + 1 != len(terms) or self.parameters[position] not in set(terms):
-            return None
-        with self.graph.inside(self.scope):
-            factors = [(swap_last_axes(node.inputs[0]), node.inputs[1]) for node in products]
-        if any(self.graph.scope_of[x] is not self.scope for pair in factors for x in pair):
-            return None
-        stacks = [
-            [scanned[x] if x in scanned else self.stacked(x) for x in pair] for pair in factors
-        ]
+        rows = scanned[x] if x in scanned else self.stacked(x)
         self.complete()
-        total = self.node.inputs[position]
-        for pair in stacks:
-            a, b = (regroup(x, (product(x.sizes[:2]), x.sizes[2])) for x in pair)
-            total += contract(swap_last_axes(a), b)
-        return total
+        return rows
+
+    def _end_to_end(self, x: SDVariable, axis: int) -> SDVariable:
+        """The values of all passes, joined along an axis."""
+        return merge_axes(move_axis(self._all_passes(x), 0, axis), axis)
 
 
 def _terms(total: SDVariable) -> list[SDVariable]:

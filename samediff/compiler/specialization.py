@@ -59,6 +59,7 @@ class Specialization:
     from_sizes: frozenset[SDVariable]
     rest: Computation | None
     _patterns: Sequence[Sequence[Size]]
+    _definitions: Mapping[Symbol, Size]
     _guards: Sequence[Guard]
 
     def match(self, numbers: Sequence[Sequence[int]]) -> dict[Symbol, int] | None:
@@ -72,6 +73,8 @@ class Specialization:
                     values.setdefault(symbol, abs(number))
                 if sizes.evaluate(size, values) != number:
                     return None
+        for symbol, size in self._definitions.items():
+            values[symbol] = sizes.evaluate(size, values)
         return values if all(guard.holds(values) for guard in self._guards) else None
 
 
@@ -99,8 +102,10 @@ def specialize(
     updates = dict(zip((given[v] for v in computation.updates), new_values, strict=True))
     lowered, rest = _split(graph, Computation(list(given.values()), outputs, updates))
     drop_unused(lowered.results)
-    guards = list(graph.facts.guards)
-    return Specialization(lowered, frozenset(graph.from_sizes), rest, shapes + elements, guards)
+    facts, from_sizes = graph.facts, frozenset(graph.from_sizes)
+    return Specialization(
+        lowered, from_sizes, rest, shapes + elements, facts.definitions, [*facts.guards]
+    )
 
 
 def _signed(facts: Facts, number: int) -> Size:

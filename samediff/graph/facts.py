@@ -32,12 +32,27 @@ class Facts:
         self.values: dict[Symbol, int] = {}
         self.guards: dict[Guard, None] = {}
         self.solved: dict[Expr, Size] = {}
+        self.definitions: dict[Symbol, Expr] = {}
+        self._abbreviations: dict[Expr, Expr] = {}
 
     def open_size(self, value: int, name: str | None = None) -> Expr:
         """A new open size that has `value` for the feeds at hand."""
         symbol = Symbol(name)
         self.values[symbol] = value
         return sizes.size_of(symbol)
+
+    def abbreviate(self, size: Expr) -> Expr:
+        """A symbol for a long size. Slices of slices would otherwise grow it exponentially."""
+        if not size.is_long:
+            return size
+        if size not in self._abbreviations:
+            self._abbreviations[size] = sizes.size_of(symbol := Symbol())
+            if self.is_bound(size):
+                self.values[symbol], self.definitions[symbol] = (
+                    sizes.evaluate(size, self.values),
+                    size,
+                )
+        return self._abbreviations[size]
 
     def is_bound(self, size: Size) -> bool:
         return isinstance(size, int) or all(s in self.values for s in sizes.symbols(size))

@@ -40,6 +40,13 @@ class Graph:
 
     A child graph may use the variables of its ancestors, and leaves no trace in them. Loop
     bodies, training steps and trial expansions are all built in children.
+
+    Attributes:
+        is_planning: Whether sizes have values, so that a composite may ask for elements too.
+        source: The declared node that new nodes derive from.
+        inferred: On a root, the result types of subgraphs.
+        replacements: On a root, each variable that `replace` was called for, with its successor.
+        differentiates_outside: Whether a gradient by an ancestor's variable was declared here.
     """
 
     def __init__(self, default_float: DType, *, training: bool = False) -> None:
@@ -50,7 +57,9 @@ class Graph:
         self.parent: Graph | None = None
         self.is_planning = False
         self.source: Node | None = None
-        self.inferred: dict[Hashable, Sequence[TensorType]] = {}
+        self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
+        self.replacements: list[tuple[SDVariable, SDVariable]] = []
+        self.differentiates_outside = False
 
     @property
     def current(self) -> Graph:
@@ -92,6 +101,11 @@ class Graph:
         """Undo what is declared meanwhile if it ends in an error."""
         return contextlib.nullcontext()
 
+    def note_derivative_by(self, variable: SDVariable) -> None:
+        graph: Graph | None = self
+        while graph is not None and graph is not variable.graph:
+            graph.differentiates_outside, graph = True, graph.parent
+
     def can_see(self, variable: SDVariable) -> bool:
         graph: Graph | None = self
         while graph is not None and graph is not variable.graph:
@@ -130,7 +144,9 @@ class Graph:
         return self.adopt(SDVariable(self, type, kind, node))
 
     def parameter(self, type: TensorType) -> SDVariable:
-        return self.adopt(SDVariable(self, type, VariableType.PLACEHOLDER))
+        variable = SDVariable(self, type, VariableType.PLACEHOLDER)
+        variable.label = "parameter"
+        return self.adopt(variable)
 
     def literal(self, array: Array) -> SDVariable:
         """A constant that takes `array` as its own."""

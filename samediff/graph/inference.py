@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import numpy as np
 
-from samediff.errors import GraphError, OutOfRangeError, ShapeError, UnsupportedOpError
+from samediff.errors import GraphError, ShapeError, UnsupportedOpError
 from samediff.graph.sizes import nested_expressions, open_size
 from samediff.graph.types import TensorType, UnknownRank, common_type
 from samediff.graph.walk import ancestors
@@ -27,6 +27,7 @@ class UnknownLength(UnknownRank):
     """A vector of sizes has a length that is not known before it is fed."""
 
     def __init__(self, variable: SDVariable) -> None:
+        super().__init__(f"the length of {variable.name!r} is not known until it is fed")
         self.variable = variable
 
 
@@ -54,11 +55,14 @@ def _infer(
         if not op.is_built_in:
             _check_definition(op, trial, inputs, results)
         return tuple(result.type for result in results)
-    types = as_tuple(op.type_rule(**op.signature.arguments(inputs, attributes)))
+    found = as_tuple(op.type_rule(**op.signature.arguments(inputs, attributes)))
+    types = tuple(type.map_sizes(graph.facts.abbreviate) for type in found)
     known = [variable.type.known for variable in inputs]
     if not op.works_on_sizes or holds_open_sizes(attributes) or any(k is None for k in known):
         return types
     elements = np.asarray(op.compute(np, *known, **attributes), dtype=object)
+    if any(size.is_long for size in nested_expressions(tuple(elements.flat))):
+        return types
     return (attrs.evolve(types[0], known=elements),)
 
 
@@ -118,7 +122,7 @@ def _infer_by_trying_ranks(
                 given = {v: trial.parameter(stand_in(v, rank)) for v, rank in pairs}
                 try:
                     types = infer(trial, op, [given.get(v, v) for v in inputs], attributes)
-                except (ShapeError, OutOfRangeError) as error:
+                except (ValueError, IndexError) as error:  # Also from unpacking or indexing sizes.
                     errors.append(error)
                     continue
             yield types

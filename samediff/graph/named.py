@@ -62,11 +62,14 @@ class NamedGraph(Graph):
             self._discard(start)
             raise
 
-    def derive(self, declare: Callable[[], list[SDVariable]]) -> list[SDVariable]:
+    def derive(self, what: str, declare: Callable[[], list[SDVariable]]) -> list[SDVariable]:
         """What `declare` returns. Of the variables that it adds, only the needed ones stay."""
         start = len(self.variables)
-        with self.transaction():
-            results = declare()
+        try:
+            with self.transaction():
+                results = declare()
+        except SameDiffError as error:
+            raise error.within(what) from None
         self._discard(start, results)
         return results
 

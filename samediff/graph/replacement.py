@@ -39,4 +39,5 @@ def replace(graph: NamedGraph, old: SDVariable, new: SDVariable) -> None:
         for variable, type in types_before.items():
             variable.type = type
         raise error.within(f"replacing {old.name!r} by {new.name!r}").at(node) from None
+    graph.replacements.append((old, new))
     graph.revision += 1

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 _serials = itertools.count()
+_LONGEST_KEY = 200
 
 
 class Symbol:
@@ -59,6 +60,10 @@ class Expr:
 
     def __hash__(self) -> int:
         return hash(self.key)
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.key) > _LONGEST_KEY
 
     def __add__(self, other: Size) -> Size:
         total = dict(self.terms)

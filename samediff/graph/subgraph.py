@@ -40,11 +40,18 @@ class Subgraph:
             found.update(self.parameters[i] for i in range(carried) if self.results[i] in found)
         return found
 
+    def accepts(self, graph: Graph, types: Sequence[TensorType]) -> bool:
+        """If not, that is no error until it runs: it may be a branch for other sizes."""
+        return self._inferred(graph, types) is not None
+
+    def usable_types(self, graph: Graph, types: Sequence[TensorType]) -> list[TensorType]:
+        """Parameter types to derive another subgraph on: these, or else the declared ones."""
+        return list(types) if self.accepts(graph, types) else [p.type for p in self.parameters]
+
     def result_types(self, graph: Graph, types: Sequence[TensorType]) -> list[TensorType]:
-        # Without the memo, the cost would be exponential in how deeply bodies nest.
-        key = (self, *types)
-        if key not in graph.root.inferred:
-            graph.root.inferred[key] = self._infer(graph, types)
+        inferred = self._inferred(graph, types)
+        if inferred is None:
+            return [v.type.plain.map_sizes(lambda _: sizes.open_size()) for v in self.results]
         given = {
             symbol
             for type in types
@@ -56,18 +63,20 @@ class Subgraph:
             is_determined = graph.facts.is_bound(size) or given.issuperset(sizes.symbols(size))
             return size if is_determined else sizes.open_size()
 
-        return [type.plain.map_sizes(of_this_use) for type in graph.root.inferred[key]]
+        return [type.plain.map_sizes(of_this_use) for type in inferred]
 
-    def _infer(self, graph: Graph, types: Sequence[TensorType]) -> list[TensorType]:
-        declared = [result.type for result in self.results]
+    def _inferred(self, graph: Graph, types: Sequence[TensorType]) -> Sequence[TensorType] | None:
         if list(types) == [parameter.type for parameter in self.parameters]:
-            return declared
-        with graph.child(may_plan=False) as trial:
-            try:
-                return [v.type for v in self.inline(trial, [*map(trial.parameter, types)])]
-            except SameDiffError:
-                # It is no error unless the subgraph runs: it may be a branch for other sizes.
-                return [type.map_sizes(lambda _: sizes.open_size()) for type in declared]
+            return [result.type for result in self.results]
+        # Without the memo, the cost would be exponential in how deeply bodies nest.
+        key, memo = (self, *types), graph.root.inferred
+        if key not in memo:
+            with graph.child(may_plan=False) as trial:
+                try:
+                    memo[key] = [v.type for v in self.inline(trial, [*map(trial.parameter, types)])]
+                except SameDiffError:
+                    memo[key] = None
+        return memo[key]
 
 
 def outer_variables(body: Graph, results: Sequence[SDVariable]) -> list[SDVariable]:

@@ -22,7 +22,7 @@ _MOST_KNOWN_ELEMENTS = 64
 _ANY_SIZE = sizes.open_size()
 
 
-class UnknownRank(Exception):  # noqa: N818 - a signal to inference, never shown
+class UnknownRank(ShapeError):  # noqa: N818 - mostly a signal, which inference catches
     """A rule read the sizes of a variable whose rank is not known before it is fed."""
 
 

@@ -444,6 +444,7 @@ RECORDS = {
     "batched": through(
         lambda x: x * x[:, :1], lambda sd, x: sd.vmap(lambda row: row * row[0], [x])
     ),
+    "first_row": Record(lambda x: x[:1].sum(0), [Case(normal(3, 2)), Case(normal(0, 2))]),
     "rows_like": Record(
         lambda x, like, has_rows: x if has_rows else np.array([x] * len(like)),
         [Case(normal(2), normal(3), has_rows=False), Case(normal(3, 2), normal(3), has_rows=True)],

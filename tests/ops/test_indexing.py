@@ -114,3 +114,22 @@ def test_mistakes_fail_at_declaration(sd):
     with pytest.raises(TypeError, match="integer in a slice"):
         x[:1.5]
     assert sd.find("*") == [x]
+
+
+@pytest.mark.parametrize(
+    ("step", "count"),
+    [
+        (lambda join, h: join([h[:1], (h[2:] + h[:-2]) / 2, h[-1:]]), 60),
+        (lambda join, h: join([h[::2], h[1::2]]), 60),
+        (lambda join, h: h[1:], 1100),
+    ],
+)
+def test_long_chains_of_slices_on_an_open_size(sd64, step, count):
+    h = x = sd64.placeholder("x", (None,))
+    for _ in range(count):
+        h = step(sd64.concat, h)
+    for length in (1200, 1111, 2):
+        expected = normal(length)
+        for _ in range(count):
+            expected = step(np.concatenate, expected)
+        assert_close(h.eval({x: normal(length)}), expected, 1e-12)

@@ -6,11 +6,13 @@ from samediff import (
     GraphError,
     SameDiff,
     ShapeError,
+    TrainingConfig,
     UnsupportedOpError,
     check_gradients,
     ops,
 )
 from samediff.backends.native.pool import shared_pool
+from samediff.updaters import Sgd
 from tests.support import assert_close, normal
 
 
@@ -198,3 +200,14 @@ def test_mistakes_in_a_definition_are_named(sd):
     pair.do_diff(lambda grad: grad)
     with pytest.raises(TypeError, match=r"gradient of pair: .*each of \['a', 'b'\], got 1"):
         sd.gradients(pair(x, x), [x])
+
+
+def test_a_numpy_function_may_read_its_graph_but_not_write_it(sd):
+    w = sd.var("w", 2.0)
+    peek = ops.numpy_function(op_name="peek")(lambda x: x * w.value)
+    poke = ops.numpy_function(op_name="poke")(lambda x: setattr(w, "value", x))
+    sd.set_loss_variables(w * peek(sd.constant("c", 1.0)))
+    sd.training_config = TrainingConfig(updater=Sgd(0.5))
+    assert (sd.fit_batch({}), w.value) == (4, 1)
+    with pytest.raises(GraphError, match="within a run"):
+        poke(w).eval()
