@@ -3,7 +3,6 @@
 from typing import Any
 
 from samediff.errors import ArgumentError
-from samediff.graph import sizes
 from samediff.graph.dtypes import FLOATS, INTEGERS, NUMBERS, Array
 from samediff.graph.op import Gradients, elementwise_type, formula, scalar
 from samediff.graph.registry import Family
@@ -63,17 +62,19 @@ def _divide_diff(a: SDVariable, b: SDVariable, out: SDVariable, grad: SDVariable
     return chain(grad, 1 / b), chain(grad, -out / b)
 
 
-@scalar(op_name="floordiv", tensorflow_name="FloorDiv", dtypes=NUMBERS, works_on_sizes=True)
+@scalar(op_name="floordiv", tensorflow_name="FloorDiv", dtypes=NUMBERS, ufunc="floor_divide")
 def floor_divide(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a // b``. An integer divided by 0 gives 0."""
-    return elementwise_type(a, b)
-
-
-@floor_divide.computes
-def _floor_divide(xp: Any, a: Array, b: Array) -> Any:
-    if a.dtype != object:
-        return xp.floor_divide(a, b)
-    return xp.frompyfunc(sizes.floor_divide, 2, 1)(a, b)
+    type, facts = elementwise_type(a, b), a.graph.facts
+    dividends, divisors = a.type.known, b.type.known
+    # Dividing sizes cancels common factors, which is right only if they are not 0.
+    if (
+        dividends is None
+        or divisors is None
+        or any(facts.equal(n, 0) is not False for n in divisors.flat)
+    ):
+        return type
+    return type.knowing(dividends // divisors)
 
 
 @floor_divide.do_diff

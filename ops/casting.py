@@ -42,7 +42,7 @@ def cast(x: Operand, dtype: DTypeLike, *, name: Name = None) -> SDVariable:
         limits = np.iinfo(target)
         inside = convert(where(x == x, x, 0), target)  # noqa: PLR0124 - false for NaN
         return where(x >= limits.max, limits.max, where(x <= limits.min, limits.min, inside))
-    return convert(convert(x, widened(target)), target)
+    return convert(x if x.dtype in FLOATS else convert(x, widened(target)), target)
 
 
 @convert.do_diff

@@ -35,7 +35,7 @@ def _iota(xp: Any, *, length: int, dtype: DType) -> Any:
 
 @primitive()
 def structural_zero(dtype: DType) -> TensorType:
-    """The gradient where there is no dependence. Unlike 0, it cancels whatever it multiplies."""
+    """The gradient where there is no dependence. Unlike 0, plans may drop it and all it seeds."""
     return TensorType(dtype, ())
 
 

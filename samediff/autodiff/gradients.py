@@ -78,6 +78,12 @@ def or_zero(gradient: SDVariable | None, x: SDVariable) -> SDVariable:
     return by_name("zero_gradient")(x) if gradient is None else gradient
 
 
+def is_structural_zero(x: SDVariable) -> bool:
+    """Whether, in a plan, it is the gradient of something that does not depend on its variable."""
+    node = x.node.inputs[0].node if x.node and x.op is by_name("expand") else x.node
+    return node is not None and node.op is by_name("structural_zero")
+
+
 def summed(ys: Sequence[SDVariable]) -> Seeds:
     """The seeds for the gradient of the sum of all elements of `ys`."""
     return [(y, by_name("ones_like")(y)) for y in ys]
@@ -174,6 +180,8 @@ def composite_gradient(
     """
     graph = operands[0].graph.current
     inputs, incoming = list(operands[: -len(seeded)]), list(operands[-len(seeded) :])
+    if all(map(is_structural_zero, incoming)):
+        return [or_zero(None, inputs[i]) for i in wanted]
     with graph.child() as sketch:
         # Fresh variables make the derivatives partial ones, even if one input feeds another.
         for i in wanted:

@@ -7,6 +7,7 @@ import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
 
+import attrs
 import numpy as np
 
 from samediff.backends.backend import Context, Run, Step
@@ -35,18 +36,34 @@ class Function:
         self._computation = computation
         self._context = context
         self._plans: dict[_Plan, None] = {}
-        self._bindings: dict[Hashable, tuple[Run, Function | None]] = {}
+        self._bindings: dict[Hashable, tuple[Run, _Plan]] = {}
         self._planning = threading.Lock()
 
     def __call__(self, arrays: tuple[Array, ...]) -> Sequence[Array]:
         function: Function | None = self
         while function is not None:
-            run, function = function.bound_to(arrays)
-            arrays = tuple(run(arrays))
+            run, plan = function._bound_to(arrays)
+            try:
+                arrays = tuple(run(arrays))
+            except MemoryError:
+                if not plan.specialization.has_planned_bodies:
+                    raise
+                function = function._cautious
+            else:
+                function = plan.rest
         return arrays
 
-    def bound_to(self, arrays: tuple[Array, ...]) -> tuple[Run, Function | None]:
-        """What to run for inputs like these, and what to call on its results, if anything."""
+    @functools.cached_property
+    def _cautious(self) -> Function:
+        """A plan provides for all its bodies at once, though a huge one may never have to run."""
+        return Function(attrs.evolve(self._computation, plans_bodies=False), self._context)
+
+    def for_inputs_like(self, arrays: tuple[Array, ...]) -> Run:
+        """What serves all inputs of these shapes, without a look-up where one plan does it all."""
+        run, plan = self._bound_to(arrays)
+        return self if plan.rest or plan.specialization.has_planned_bodies else run
+
+    def _bound_to(self, arrays: tuple[Array, ...]) -> tuple[Run, _Plan]:
         numbers = self._computation.numbers(arrays)
         if binding := self._bindings.get(numbers):
             return binding
@@ -59,7 +76,7 @@ class Function:
                 values = plan.specialization.match(numbers)
                 assert values is not None
                 remember(self._plans, plan, None, _MOST_PLANS)
-            binding = plan.schedule.bind(values), plan.rest
+            binding = plan.schedule.bind(values), plan
             remember(self._bindings, numbers, binding, _MOST_BINDINGS)
             return binding
 

@@ -79,8 +79,7 @@ class Program:
         inputs, key = (*feeds, *self._state), tuple(shapes)
         run = self._by_shapes.get(key)
         if run is None:
-            run, rest = self._function.bound_to(inputs)
-            run = run if rest is None else self._function
+            run = self._function.for_inputs_like(inputs)
             run = _with_python_lists(run) if self._gives_lists else run
             remember(self._by_shapes, key, run, _MOST_BINDINGS)
         return run(inputs)

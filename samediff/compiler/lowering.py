@@ -37,9 +37,10 @@ class LoweredGraph(Graph):
         from_sizes: Small variables that follow from constants and sizes alone.
     """
 
-    def __init__(self, default_float: DType, *, training: bool) -> None:
+    def __init__(self, default_float: DType, *, training: bool, plans_bodies: bool) -> None:
         super().__init__(default_float, training=training)
         self.is_planning = True
+        self.plans_bodies, self.has_planned_bodies = plans_bodies, False
         self.deferred: set[Node] = set()
         self.waiting: set[SDVariable] = set()
         self.needed_values: set[SDVariable] = set()
@@ -90,7 +91,7 @@ class LoweredGraph(Graph):
             return self._defer(op, inputs, attributes)
         if self.facts.solved:
             attributes = {k: sizes.map_nested(v, self.facts.resolve) for k, v in attributes.items()}
-        key = (op, *map(id, inputs), *attributes.items())
+        key = (op, *map(id, inputs), _exactly(tuple(attributes.items())))
         results: tuple[SDVariable, ...] | None = self.scope.find(key)
         if results is None:
             results = self.scope.computed[key] = self._lower(key, op, inputs, attributes)
@@ -105,7 +106,11 @@ class LoweredGraph(Graph):
             return tuple(cast_to(v, type.dtype) for v, type in zip(wide, types, strict=True))
         if not op.is_primitive:
             return self._expand(op, inputs, attributes)
-        if (planned := control.lower(self, op, inputs, attributes)) is not None:
+        if (
+            self.plans_bodies
+            and (planned := control.lower(self, op, inputs, attributes)) is not None
+        ):
+            self.has_planned_bodies = True
             return planned
         types = inference.infer(self, op, inputs, attributes)
         self.respell_sizes()
@@ -202,6 +207,13 @@ class LoweredGraph(Graph):
         """Work leaves the loops whose passes it does not depend on, but never leaves a branch."""
         scopes = {self.scope_of[variable] for variable in inputs}
         return next(s for s in self.scope.outwards() if s in scopes or s.is_branch or s is self.top)
+
+
+def _exactly(attribute: Any) -> Hashable:
+    """A key in which 0.0 and -0.0 differ, as do 1, 1.0 and True."""
+    if isinstance(attribute, tuple):
+        return tuple(map(_exactly, attribute))
+    return (repr(attribute),) if isinstance(attribute, float | bool) else attribute
 
 
 def _is_small(type: TensorType) -> bool:

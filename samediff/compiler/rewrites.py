@@ -11,9 +11,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from samediff.autodiff.gradients import is_structural_zero
 from samediff.graph.dtypes import FLOAT32, FLOATS, HALVES, DType
 from samediff.graph.op import AnyOp
-from samediff.graph.sizes import Shape, never_negative
+from samediff.graph.sizes import Shape, Size, never_negative
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.arithmetic import add, divide, multiply, negative, power, subtract
@@ -22,9 +23,9 @@ from samediff.ops.elementary import sqrt
 from samediff.ops.gradient_support import chain
 from samediff.ops.logic import where
 from samediff.ops.primitives.contract import contract, is_transposed
-from samediff.ops.primitives.reduce import Reduction, reduce
+from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, reduce
 from samediff.ops.primitives.sources import structural_zero
-from samediff.ops.primitives.take import take, untake
+from samediff.ops.primitives.take import untake
 from samediff.ops.primitives.views import (
     expand,
     join,
@@ -46,8 +47,8 @@ _MOST_PARTS_SEARCHED = 64
 
 # For each op, the operands in which it is linear: a structural zero there makes the result one.
 _LINEAR_IN: dict[AnyOp, tuple[int, ...]] = {
-    **dict.fromkeys([regroup, negative, convert, reduce, take, untake, unwindow], (0,)),
-    **dict.fromkeys([chain, contract], (0, 1)),
+    **dict.fromkeys([regroup, negative, convert, reduce, unwindow], (0,)),
+    chain: (0, 1),
 }
 
 
@@ -55,12 +56,12 @@ def simplify(
     op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any], result: TensorType
 ) -> SDVariable | None:
     """Something simpler than a node of the op, whose type would be `result`."""
-    if op.is_elementwise and any(variable.op is expand for variable in inputs):
+    if op.is_elementwise and not op.may_fail and any(variable.op is expand for variable in inputs):
         # Compute on the small operands, and broadcast afterwards.
         (small,) = inputs[0].graph.apply(op, [*map(_unexpanded, inputs)], attributes)
         return expand(small, result.shape or ())
     is_linear = op is not reduce or attributes["kind"] == "sum"
-    if is_linear and any(_is_structural_zero(inputs[i]) for i in _LINEAR_IN.get(op, ())):
+    if is_linear and any(is_structural_zero(inputs[i]) for i in _LINEAR_IN.get(op, ())):
         return expand(structural_zero.on(inputs[0].graph)(result.dtype), result.shape or ())
     if op.is_view and op is not expand and _is_one_repeated_value(inputs[0]):
         return expand(regroup(_unexpanded(inputs[0]), ()), result.shape or ())
@@ -85,10 +86,6 @@ def _input_of(op: AnyOp, x: SDVariable) -> SDVariable | None:
 
 def _unexpanded(x: SDVariable) -> SDVariable:
     return x.node.inputs[0] if x.node and x.op is expand else x
-
-
-def _is_structural_zero(x: SDVariable) -> bool:
-    return _unexpanded(x).op is structural_zero
 
 
 def _is_one_repeated_value(x: SDVariable) -> bool:
@@ -190,6 +187,18 @@ def _product_with_a_vector(a: SDVariable, b: SDVariable) -> SDVariable | None:
     return regroup(sums, (*batch, rows, columns))
 
 
+@_rewrites(untake)
+def _scatter_accurately(
+    x: SDVariable, indices: SDVariable, axis: int, length: Size
+) -> SDVariable | None:
+    wide = accumulator_dtype("sum", x.dtype)
+    return (
+        None
+        if wide == x.dtype
+        else convert(untake(convert(x, wide), indices, axis, length), x.dtype)
+    )
+
+
 @_rewrites(convert)
 def _drop_conversions(x: SDVariable, dtype: DType) -> SDVariable | None:
     if x.dtype == dtype:
@@ -201,12 +210,12 @@ def _drop_conversions(x: SDVariable, dtype: DType) -> SDVariable | None:
 
 @_rewrites(add)
 def _add_nothing(a: SDVariable, b: SDVariable) -> SDVariable | None:
-    return a if _is_structural_zero(b) else b if _is_structural_zero(a) else None
+    return a if is_structural_zero(b) else b if is_structural_zero(a) else None
 
 
 @_rewrites(subtract)
 def _subtract_nothing(a: SDVariable, b: SDVariable) -> SDVariable | None:
-    return a if _is_structural_zero(b) else None
+    return a if is_structural_zero(b) else None
 
 
 @_rewrites(multiply)
@@ -239,7 +248,7 @@ def _choose_early(condition: SDVariable, a: SDVariable, b: SDVariable) -> SDVari
     if a is b:
         return a
     for zero, other in ((a, b), (b, a)):
-        if _is_structural_zero(zero) and _number(other) == 0:
+        if is_structural_zero(zero) and _number(other) == 0:
             return zero
     return None
 

@@ -16,6 +16,7 @@ from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors
 from samediff.ops.arithmetic import add, negative
+from samediff.ops.casting import convert
 from samediff.ops.control.calls import after
 from samediff.ops.control.loops import (
     common_length,
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 
 _MOST_TERMS = 16
 _SPARSE = 8  # A window counts as small if this many of it fit.
-_LINEAR = (regroup, permute, negative)
+_LINEAR = (regroup, permute, negative, convert)
 
 
 @attrs.define

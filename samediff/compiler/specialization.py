@@ -26,12 +26,14 @@ class Computation:
     Attributes:
         updates: For some inputs, the value that overwrites their array.
         read: Inputs whose elements serve as sizes.
+        plans_bodies: Whether loops and branches may become part of its plan.
     """
 
     inputs: Sequence[SDVariable]
     outputs: Sequence[SDVariable]
     updates: Mapping[SDVariable, SDVariable] = attrs.Factory(dict)
     read: frozenset[SDVariable] = frozenset()
+    plans_bodies: bool = True
 
     @property
     def results(self) -> list[SDVariable]:
@@ -58,6 +60,7 @@ class Specialization:
     lowered: Computation
     from_sizes: frozenset[SDVariable]
     rest: Computation | None
+    has_planned_bodies: bool
     _patterns: Sequence[Sequence[Size]]
     _definitions: Mapping[Symbol, Size]
     _guards: Sequence[Guard]
@@ -81,7 +84,7 @@ class Specialization:
 def specialize(
     computation: Computation, arrays: Sequence[Array], default_float: DType, *, training: bool
 ) -> Specialization:
-    graph = LoweredGraph(default_float, training=training)
+    graph = LoweredGraph(default_float, training=training, plans_bodies=computation.plans_bodies)
     named: dict[Symbol, tuple[Size, SDVariable]] = {}
     given: dict[SDVariable, SDVariable] = {}
     shapes, elements = [], []
@@ -104,7 +107,13 @@ def specialize(
     drop_unused(lowered.results)
     facts, from_sizes = graph.facts, frozenset(graph.from_sizes)
     return Specialization(
-        lowered, from_sizes, rest, shapes + elements, facts.definitions, [*facts.guards]
+        lowered,
+        from_sizes,
+        rest,
+        graph.has_planned_bodies,
+        shapes + elements,
+        facts.definitions,
+        [*facts.guards],
     )
 
 

@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import attrs
 import numpy as np
 
 from samediff.errors import GraphError, ShapeError, UnsupportedOpError
@@ -60,10 +59,7 @@ def _infer(
     known = [variable.type.known for variable in inputs]
     if not op.works_on_sizes or holds_open_sizes(attributes) or any(k is None for k in known):
         return types
-    elements = np.asarray(op.compute(np, *known, **attributes), dtype=object)
-    if any(size.is_long for size in nested_expressions(tuple(elements.flat))):
-        return types
-    return (attrs.evolve(types[0], known=elements),)
+    return (types[0].knowing(op.compute(np, *known, **attributes)),)
 
 
 def holds_open_sizes(attributes: Mapping[str, Any]) -> bool:

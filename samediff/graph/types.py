@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Sequence
 from typing import Any, TypeAlias
 
 import attrs
+import numpy as np
 
 from samediff.errors import ShapeError, UsageError
 from samediff.graph import sizes
@@ -74,6 +75,12 @@ class TensorType:
     def plain(self) -> TensorType:
         """The type without what is known of the elements."""
         return self if self.known is None else attrs.evolve(self, known=None)
+
+    def knowing(self, elements: Any) -> TensorType:
+        """The type with its elements known, unless their expressions have grown too long."""
+        known = np.asarray(elements, dtype=object)
+        is_long = any(size.is_long for size in sizes.nested_expressions(tuple(known.flat)))
+        return self if is_long else attrs.evolve(self, known=known)
 
     def map_sizes(self, function: Callable[[Expr], Size]) -> TensorType:
         shape = sizes.map_nested(self.shape, function)

@@ -12,7 +12,7 @@ from samediff.backends.native.region import Region
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError, SameDiffError
-from samediff.graph.dtypes import FLOAT16, FLOATS, Array
+from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, Array
 from samediff.graph.node import Node
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.walk import nodes_for
@@ -45,6 +45,8 @@ class NativeBackend(Backend):
             return False
         if node.op in (contract, power):
             return node.output.dtype in FLOATS
+        if node.op is convert and node.inputs[0].dtype == FLOAT64 and node.output.dtype in HALVES:
+            return False  # By way of float32 it would round twice.
         if node.op is convert and FLOAT16 in (node.inputs[0].dtype, node.output.dtype):
             return shared_jit().target.converts_float16
         bodies = [body for body in node.attributes.values() if isinstance(body, Subgraph)]

@@ -119,8 +119,6 @@ class _Emitter:
 
     def _accumulator(self, output: Output) -> DType:
         assert output.reduction
-        if self.kernel.accesses[output.access].index is not None:
-            return self.kernel.accesses[output.access].dtype
         return accumulator_dtype(output.reduction, self.kernel.code[output.value].dtype)
 
     def _neutral(self, output: Output) -> Value:
