@@ -71,6 +71,15 @@ def test_float32_pow():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_mod_is_exact(dtype):
+    rng, b = np.random.default_rng(0), samples(dtype, 5000)
+    with np.errstate(all="ignore"):
+        multiples = (b * rng.integers(-(2**20), 2**20, b.size)).astype(dtype)
+        for a in (rng.permutation(b), multiples, np.nextafter(multiples, 0)):
+            np.testing.assert_array_equal(native("mod", a, b), np.mod(a, b))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_special_values(name, dtype):
     huge, tiny = np.finfo(dtype).max, np.finfo(dtype).smallest_subnormal

@@ -129,6 +129,7 @@ class Product:
         arguments: list[Argument] = [
             n if batch else Extent(n, [1]),
             k,
+            width,
             Pointer(source.buffer, source.layout.offset, [read], footprint(source.layout)),
             column_stride if transposes else depth_stride,
             Pointer(buffer, 0, [written], reads=False, writes=True),
@@ -137,7 +138,7 @@ class Product:
             *self._batch_strides(source.layout),
             *strides,
         ]
-        kernel = PackKernel(self._dtype, self.vectors, transposes, len(batch))
+        kernel = PackKernel(self._dtype, transposes, len(batch))
         task = Task(kernel, arguments, [axis], 8 * product((*batch, n, k)))
         return task, Packed(buffer, 0, width, width * depth, strides, None)
 

@@ -41,6 +41,11 @@ class Operand:
     indexing: Indexing | None = None
 
 
+def _strided_count(operands: Sequence[Operand], axis: int) -> int:
+    strides = [operand.view.layout.strides[axis] for operand in operands]
+    return sum(stride not in (0, 1) for stride in strides)
+
+
 def is_multiple(size: Size, factor: int) -> bool:
     return size // factor * factor == size
 
@@ -62,6 +67,9 @@ class Nest:
     @classmethod
     def of(cls, space: Shape, operands: Sequence[Operand]) -> Nest:
         kept = [axis for axis, size in enumerate(space) if size != 1]
+        # The innermost loop is the one along which the fewest operands have to be gathered.
+        inner = min(reversed(kept), key=lambda axis: _strided_count(operands, axis), default=None)
+        kept.sort(key=lambda axis: axis == inner)
         space = tuple(space[axis] for axis in kept) or (1,)
         strides = [tuple(o.view.layout.strides[axis] for axis in kept) or (1,) for o in operands]
         loops = runs(space, strides)

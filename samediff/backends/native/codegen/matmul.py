@@ -105,28 +105,23 @@ class _MatmulEmitter:
 
 @attrs.frozen
 class PackKernel:
-    """Copies a matrix of k by n into panels of k rows, each `vectors` wide.
+    """Copies a matrix of k by n into panels of k rows, whose width is a whole number of vectors.
 
     The source is contiguous along k if `transposes`, and else along n. The rows of a panel are
     written in whole groups of one vector's length, so it needs room for that.
 
-    Arguments: n, k; the source and its other stride; the result and the stride of its panels; the
-    batch extents; the batch strides of the source and the result.
+    Arguments: n, k, the width; the source and its other stride; the result and the stride of its
+    panels; the batch extents; the batch strides of the source and the result.
     """
 
     dtype: DType
-    vectors: int
     transposes: bool
     batch_rank: int
 
     def emit(self, target: Target) -> str:
-        function, element, lanes = (
-            KernelFunction(),
-            memory_element(self.dtype),
-            target.lanes(self.dtype),
-        )
-        vector, width = Type(element, lanes), self.vectors * lanes
-        n, k = function.integers(2)
+        function, element = KernelFunction(), memory_element(self.dtype)
+        vector = Type(element, lanes := target.lanes(self.dtype))
+        n, k, width = function.integers(3)
         source, stride = function.pointer(), function.integer()
         result, panel_stride = function.pointer(), function.integer()
         extents, *strides = (function.integers(self.batch_rank) for _ in range(3))
@@ -136,24 +131,20 @@ class PackKernel:
         ):
             (panel,), columns = panels.carried, (n - panels.index).intrinsic("smin", width)
             if self.transposes:
-                first = source.at(element, read + panels.index * stride)
                 with function.loop(0, columns, lanes) as across, function.loop(0, k, lanes) as down:
-                    corner = first.at(element, across.index * stride + down.index)
-                    target_corner = panel.at(element, down.index * width + across.index)
-                    square = _load_square(
-                        corner, vector, stride, columns - across.index, k - down.index
-                    )
-                    for i, row in enumerate(_transposed(square)):
-                        target_corner.at(element, i * width).store(row)
+                    start = read + (panels.index + across.index) * stride + down.index
+                    rows, length = columns - across.index, k - down.index
+                    square = _load_square(source.at(element, start), vector, stride, rows, length)
+                    place = panel.at(element, down.index * width + across.index)
+                    for row in _transposed(square):
+                        place.store(row)
+                        place = place.at(element, width)
             else:
-                masks = {
-                    i: function.first_lanes(lanes, columns - i) for i in range(0, width, lanes)
-                }
-                with function.loop(0, k) as down:
-                    row = source.at(element, read + down.index * stride + panels.index)
-                    for i, mask in masks.items():
-                        value = row.at(element, i).load(vector, mask)
-                        panel.at(element, down.index * width + i).store(value)
+                with function.loop(0, k) as down, function.loop(0, columns, lanes) as across:
+                    start = read + down.index * stride + panels.index + across.index
+                    mask = function.first_lanes(lanes, columns - across.index)
+                    row = source.at(element, start).load(vector, mask)
+                    panel.at(element, down.index * width + across.index).store(row)
             panels.carried = [panel.at(element, panel_stride)]
         return function.finish()
 

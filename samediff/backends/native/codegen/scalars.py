@@ -53,7 +53,7 @@ def _divmod(a: Value, b: Value, signed: bool) -> tuple[Value, Value]:
 
 
 def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
-    remainder = a.binary("frem", b)
+    remainder = transcendental.fmod(a, b)
     quotient = (a - remainder) / b
     overshoots = remainder.compare("one", 0) & ((remainder < 0) ^ (b < 0))
     quotient = (overshoots.select(quotient - 1, quotient)).intrinsic("roundeven")

@@ -151,7 +151,8 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     value = (n & 2).equals(0).select(value, -value)
     if not quarter_turns:
         value = x.equals(0).select(x, value)
-    return _or_library(x.intrinsic("fabs") > _LARGEST_REDUCED_ANGLE, value, name, x)
+    is_hard = x.intrinsic("fabs") > _LARGEST_REDUCED_ANGLE
+    return _or_library(is_hard, value, lambda lane: lane.intrinsic(name), x)
 
 
 def sin(x: Value) -> Value:
@@ -162,27 +163,44 @@ def cos(x: Value) -> Value:
     return _sine(x, 1, "cos")
 
 
-def _or_library(is_hard: Value, value: Value, name: str, *arguments: Value) -> Value:
+def _or_library(
+    is_hard: Value, value: Value, exact: Callable[..., Value], *arguments: Value
+) -> Value:
     """The value, with the C library's result in the rare lanes where the fast path fails."""
     function = value.function
     with function.when(is_hard.any(), value) as result:
         with function.loop(0, function.constant(I64, value.type.lanes), carried=[value]) as loop:
-            first, *others = (argument.lane(loop.index) for argument in arguments)
-            text = (
-                f"insertelement {loop.carried[0]}, {first.intrinsic(name, *others)}, {loop.index}"
-            )
+            one = exact(*(argument.lane(loop.index) for argument in arguments))
+            text = f"insertelement {loop.carried[0]}, {one}, {loop.index}"
             loop.carried = [function.emit(value.type, text)]
         result[0] = is_hard.select(loop.carried[0], value)
     return result[0]
 
 
 def power(a: Value, b: Value) -> Value:
+    def exact(a: Value, b: Value) -> Value:
+        return a.intrinsic("pow", b)
+
     if a.type.bits == 64:
-        return _or_library(a.function.constant(a.type.of("i1"), 1), a, "pow", a, b)
+        return _or_library(a.function.constant(a.type.of("i1"), 1), a, exact, a, b)
     # Doubles have the digits to spare that exp(b * log(a)) loses.
-    exponent = b.cast("fpext", "double") * log(a.cast("fpext", "double"))
-    is_hard = (_bits(a) < 0) | exponent.differs(exponent)
-    return _or_library(is_hard, exp(exponent).cast("fptrunc", "float"), "pow", a, b)
+    exponent = b.cast("fpext", "double") * log(a.intrinsic("fabs").cast("fpext", "double"))
+    size = exp(exponent).cast("fptrunc", "float")
+    is_negative, half = _bits(a) < 0, b * 0.5
+    value = (is_negative & half.intrinsic("floor").differs(half)).select(-size, size)
+    is_hard = (is_negative & b.intrinsic("floor").differs(b)) | exponent.differs(exponent)
+    return _or_library(is_hard, value, exact, a, b)
+
+
+def fmod(a: Value, b: Value) -> Value:
+    """The exact remainder, with the sign of `a`."""
+    size, divisor = a.intrinsic("fabs"), b.intrinsic("fabs")
+    quotient = (size / divisor).intrinsic("floor")
+    # The quotient may have been rounded up to the next whole number.
+    rest = (-quotient).intrinsic("fma", divisor, size)
+    rest = (rest < 0).select(rest + divisor, rest).intrinsic("copysign", a)
+    is_easy = (quotient < 2.0 ** (_mantissa_bits(a) - 1)) & (divisor < math.inf)
+    return _or_library(~is_easy, rest, lambda a, b: a.binary("frem", b), a, b)
 
 
 @functools.cache
