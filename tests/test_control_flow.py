@@ -464,3 +464,16 @@ def test_a_float16_gradient_adds_up_over_many_passes(sd):
     w = sd.var("w", np.float16(1))
     _, ys = sd.scan(lambda _, v: (None, v * w), None, np.ones(5000, "float16"))
     assert sd.gradients(ys, [w])[0].eval() == 5000
+
+
+@pytest.mark.parametrize("steps", [0, 5])
+def test_weight_gradients_that_leave_the_loop(sd64, steps):
+    xs, start = sd64.placeholder("xs", (None, 3, 33)), sd64.constant("start", normal(3, 40))
+    u, w = sd64.var("u", shape=(40, 33)), sd64.var("w", shape=(40, 40))
+
+    def cell(h, x):
+        return sd64.nn.tanh(sd64.nn.linear(x, u) + sd64.nn.tanh(h @ w) @ w.T), None
+
+    last, _ = sd64.scan(cell, start, xs)
+    feeds = {xs: normal(steps, 3, 33)}
+    assert check_gradients(sd64, feeds, last, [u, w], order=2, most_elements=8)

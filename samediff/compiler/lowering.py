@@ -20,7 +20,7 @@ from samediff.graph.op import AnyOp
 from samediff.graph.operands import cast_to
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.primitives.sources import iota, structural_zero
+from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand
 
 _MOST_FOLDED_ELEMENTS = 1024
@@ -192,7 +192,7 @@ class LoweredGraph(Graph):
             is_harmless
             and len(types) == 1
             and op is not expand
-            and (op is iota or all(map(_is_small, types)))
+            and _is_small(types[0])
             and all(v in self.from_sizes or v.stored is not None for v in inputs)
         )
         scope = self.top if is_from_sizes else self._home(inputs) if is_harmless else self.scope

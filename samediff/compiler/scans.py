@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from samediff.compiler.lowering import LoweredGraph
 
 _MOST_TERMS = 16
+_LEAST_HOISTED_PRODUCT = 1024
 _SPARSE = 8  # A window counts as small if this many of it fit.
 _LINEAR = (regroup, permute, negative, convert)
 
@@ -92,7 +93,10 @@ class _Scan:
         if node.op is unwindow:
             return _SPARSE * typical(product(node.inputs[0].sizes)) <= typical(product(term.sizes))
         is_varying = all(self.graph.scope_of[x] is self.scope for x in node.inputs)
-        return is_varying and (node.op is untake or (node.op is contract and node.output.rank == 2))
+        if node.op is contract and node.output.rank == 2:
+            # A small total stays in cache, and costs less to add to than its factors do to stack.
+            return is_varying and typical(product(term.sizes)) >= _LEAST_HOISTED_PRODUCT
+        return is_varying and node.op is untake
 
     def _sum_over_passes(self, term: SDVariable) -> SDVariable:
         node = term.node

@@ -107,7 +107,7 @@ class Op(Generic[P, R]):
         self.reads_only_shapes = options.get("reads_only_shapes", False)
         self.wants_types = options.get("wants_types", False)
         self.may_fail = options.get("may_fail", self.wants_types)
-        self.is_built_in = body.__module__.partition(".")[0] == "samediff"
+        self.is_built_in = str(body.__module__).partition(".")[0] == "samediff"
         self.type_rule: Callable[..., Any] | None = body if is_primitive else None
         self.gradient_rule: Callable[..., Gradients] | None = None
         self._implementation: Callable[..., Any] | None = None

@@ -59,7 +59,7 @@ def test_a_new_batch_size_compiles_nothing(monkeypatch):
 def test_memory_levels_off_as_batch_sizes_change(sd):
     x = sd.placeholder("x", (None, 64))
     run, data = (
-        sd.compile([x], [sd.nn.relu(x - sd.mean(x * x)) + 1]),
+        sd.compile([x], [sd.nn.relu(x - sd.mean(x * x)) + 1, sd.argmax(x)]),
         normal(2000, 64, dtype="float32"),
     )
     run(data[:1])
@@ -68,7 +68,7 @@ def test_memory_levels_off_as_batch_sizes_change(sd):
         run(data[:size])
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert peak < 8 * data.nbytes
+    assert peak < 12 * data.nbytes
 
 
 def test_buffers_are_shared_along_a_deep_graph():

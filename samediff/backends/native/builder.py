@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from samediff.backends.native import control_tasks, in_place, loop_tasks
+from samediff.backends.native.codegen.iota import IotaKernel
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import LoopBuilder
 from samediff.backends.native.matmul_tasks import Packed, Product
 from samediff.backends.native.nest import Indexing
-from samediff.backends.native.tasks import Block, Buffer, Pointer, View
+from samediff.backends.native.tasks import Block, Buffer, Pointer, Task, View
 from samediff.compiler.fusion import Fused, fuse, iterated_shape
 from samediff.compiler.layout import Layout
 from samediff.graph.node import Node
@@ -20,6 +21,7 @@ from samediff.graph.walk import nodes_for
 from samediff.ops.control.calls import after
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.reduce import reduce
+from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import join, unwindow, with_size
 
@@ -179,6 +181,11 @@ class Builder:
         task.arguments = [*task.arguments, Pointer(signal.buffer, 0, [0] * len(task.axes))]
         self.block.work.append(task)
 
+    def _iota(self, node: Node) -> None:
+        buffer = self.new(node.output).buffer
+        arguments = buffer.size, Pointer(buffer, reads=False, writes=True)
+        self.block.work.append(Task(IotaKernel(buffer.dtype), arguments, [], buffer.size))
+
     def _zeros(self, variable: SDVariable) -> View:
         self.block.work.append(loop_tasks.fill(self.new(variable), 0, self.target))
         return self.views[variable]
@@ -221,6 +228,7 @@ _BUILDERS: dict[AnyOp, Callable[[Builder, Node], None]] = {
     join: Builder._join,
     unwindow: Builder._unwindow,
     after: Builder._after,
+    iota: Builder._iota,
     take: Builder._take,
     untake: Builder._untake,
     **control_tasks.BUILDERS,
