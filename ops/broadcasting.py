@@ -11,7 +11,7 @@ from samediff.graph.sizes import Size
 from samediff.graph.types import TensorType, describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.gradient_support import no_gradient
-from samediff.ops.primitives.items import no_items
+from samediff.ops.primitives.items import empty_gradient
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand, regroup
@@ -86,7 +86,7 @@ def ones_like(x: Operand, *, name: Name = None) -> SDVariable:
 def zero_gradient(x: Independent, *, name: Name = None) -> SDVariable:
     """The gradient with respect to `x` of something that does not depend on it."""
     if x.type.element is not None:
-        return no_items.on(x.graph)(TensorType.list_of(x.type.element))
+        return empty_gradient(x)
     return expand(structural_zero.on(x.graph)(x.dtype), x.sizes)
 
 

@@ -5,6 +5,7 @@ import hypothesis
 import pytest
 
 from samediff import SameDiff
+from samediff.backends.native.pool import shared_pool
 
 # Tests neither read nor fill the user's kernel cache.
 _cache = tempfile.TemporaryDirectory(prefix="samediff-tests-")
@@ -38,3 +39,11 @@ def sd(backend):
 @pytest.fixture
 def sd64(backend):
     return SameDiff(backend, seed=0, dtype="float64")
+
+
+@pytest.fixture
+def native_calls(monkeypatch):
+    """Grows by one for each entry into native code."""
+    calls, enter = [], shared_pool().run
+    monkeypatch.setattr(shared_pool(), "run", lambda arrays: calls.append(1) or enter(arrays))
+    return calls

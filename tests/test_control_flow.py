@@ -19,16 +19,8 @@ from samediff import (
     ops,
 )
 from samediff.backends.native import jit
-from samediff.backends.native.pool import shared_pool
 from samediff.updaters import Sgd
 from tests.support import assert_close, normal
-
-
-@pytest.fixture
-def native_calls(monkeypatch):
-    calls, enter = [], shared_pool().run
-    monkeypatch.setattr(shared_pool(), "run", lambda arrays: calls.append(1) or enter(arrays))
-    return calls
 
 
 def derivatives(sd, y, x, order):

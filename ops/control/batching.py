@@ -80,6 +80,18 @@ def rows_like(x: Independent, like: Independent, has_rows: bool) -> SDVariable:
     return expand(x, (common_length([like]), *x.sizes))
 
 
+def all_with_rows(
+    xs: Sequence[SDVariable], mask: Mask, wanted: Mask | None = None, like: SDVariable | None = None
+) -> list[SDVariable]:
+    """Repeat for each row those that are wanted batched and are not.
+
+    The rows are those of `like`, or else of the first that has any.
+    """
+    like = batched_among(xs, mask)[0] if like is None else like
+    triples = zip(xs, mask, [True] * len(mask) if wanted is None else wanted, strict=True)
+    return [rows_like(x, like, False) if want and not has else x for x, has, want in triples]
+
+
 @composite(only_moves_data=True)
 def first_row(x: Operand) -> SDVariable:
     """The first row of `x`, or zeros if it has none."""
@@ -121,10 +133,8 @@ def vectorize(
             else:
                 results = list(graph.apply(node.op, inputs, node.attributes))
         values.update(zip(node.outputs, results, strict=True))
-    return [
-        rows_like(value_of(v), first, False) if is_wanted and v not in has_rows else value_of(v)
-        for v, is_wanted in zip(body.results, wanted, strict=True)
-    ]
+    results_mask = [result in has_rows for result in body.results]
+    return all_with_rows([*map(value_of, body.results)], results_mask, wanted, first)
 
 
 def _may_differ_in_shape(node: Node) -> bool:
@@ -162,7 +172,7 @@ def batched(
     operands: Sequence[Independent], op: AnyOp, attributes: Sequence[tuple[str, Any]], mask: Mask
 ) -> list[SDVariable]:
     """`op` on each row of the operands for which `mask` holds."""
-    graph, named, types = operands[0].graph.current, dict(attributes), row_types(operands, mask)
+    graph, named = operands[0].graph.current, dict(attributes)
     count = common_length(batched_among(operands, mask))
     if op.is_elementwise:
         return list(graph.apply(op, _aligned(operands, mask, count), named))
@@ -172,7 +182,9 @@ def batched(
     if body is not None and can_vectorize(body, mask):
         return vectorize(body, operands, mask, _result_mask(op, named, mask, len(body.results)))
     # Not the expansion: that holds this plan's sizes, while a scan's body may get plans of its own.
-    body, _ = trace(graph, types, lambda rows: graph.current.apply(op, rows, named))
+    body, _ = trace(
+        graph, row_types(operands, mask), lambda rows: graph.current.apply(op, rows, named)
+    )
     return _row_by_row(body, operands, mask, _result_mask(op, named, mask, len(body.results)))
 
 

@@ -12,12 +12,11 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.control.batching import (
     Mask,
-    batched_among,
+    all_with_rows,
     batches,
     can_vectorize,
     masks_results,
     row_types,
-    rows_like,
     vectorize,
 )
 from samediff.ops.control.branches import cond_op
@@ -47,13 +46,6 @@ from samediff.ops.primitives.views import (
 )
 
 Inputs = Sequence[SDVariable]
-
-
-def _with_rows(inputs: Inputs, mask: Mask, wanted: Mask | None = None) -> list[SDVariable]:
-    """The inputs, repeated for each row where they are wanted batched and are not."""
-    first = batched_among(inputs, mask)[0]
-    triples = zip(inputs, mask, [True] * len(mask) if wanted is None else wanted, strict=True)
-    return [rows_like(x, first, False) if want and not has else x for x, has, want in triples]
 
 
 @batches(regroup)
@@ -90,7 +82,7 @@ def _unwindow(
 
 @batches(join)
 def _join(inputs: Inputs, mask: Mask, axis: int) -> SDVariable:
-    return join(_with_rows(inputs, mask), axis + 1)
+    return join(all_with_rows(inputs, mask), axis + 1)
 
 
 @batches(reduce)
@@ -115,7 +107,7 @@ def _contract(inputs: Inputs, mask: Mask) -> SDVariable:
         return regroup(contract(merge_axes(a, 0), b), (*a.sizes[:-1], b.sizes[-1]))
     if not mask[0] and a.rank == 2:
         return swap_last_axes(_contract([swap_last_axes(b), swap_last_axes(a)], [True, False]))
-    return contract(*_with_rows(inputs, mask))
+    return contract(*all_with_rows(inputs, mask))
 
 
 def _offset_by_row(indices: SDVariable, length: Size) -> SDVariable:
@@ -144,7 +136,7 @@ def _take(inputs: Inputs, mask: Mask, axis: int) -> SDVariable:
 def _untake(inputs: Inputs, mask: Mask, axis: int, length: Size) -> SDVariable:
     if not mask[1]:
         return untake(inputs[0], inputs[1], axis + 1, length)
-    x, indices = _with_rows(inputs, mask)
+    x, indices = all_with_rows(inputs, mask)
     count = x.sizes[0]
     flat = untake(
         merge_axes(move_axis(x, 0, axis), axis),
@@ -183,7 +175,7 @@ def _scan(
     inputs: Inputs, mask: Mask, body: Subgraph, carried: int, scanned: int, reverse: bool, **_: Any
 ) -> list[SDVariable]:
     needed, results_mask = _loop_masks(body, mask, carried)
-    operands = _with_rows(inputs, mask, needed)
+    operands = all_with_rows(inputs, mask, needed)
     graph, types = inputs[0].graph.current, row_types(operands, needed)
     for i in range(carried, carried + scanned):
         operands[i] = move_axis(operands[i], 0, 1) if needed[i] else operands[i]
@@ -207,7 +199,7 @@ def _while(inputs: Inputs, mask: Mask, body: Subgraph) -> list[SDVariable] | Non
     needed, results_mask = _loop_masks(body, mask, len(body.results))
     if results_mask[0]:
         return None  # Each row makes its own number of passes.
-    operands = _with_rows(inputs, mask, needed)
+    operands = all_with_rows(inputs, mask, needed)
     graph, types, carried = inputs[0].graph.current, row_types(operands, needed), len(body.results)
     types[:carried], _ = settled_types(graph, body, types[:carried], types[carried:])
     return while_op(operands, _batched_body(graph, body, types, needed, results_mask))

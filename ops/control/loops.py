@@ -75,7 +75,7 @@ def _while(xp: Any, *operands: Array, body: Body, types: Sequence[TensorType]) -
 
 
 def row_type(x: SDVariable) -> TensorType:
-    return TensorType(x.dtype, x.type.shape and x.type.shape[1:])
+    return x.type.row
 
 
 def with_rows(count: Size, row: TensorType) -> TensorType:

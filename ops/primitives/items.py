@@ -48,7 +48,7 @@ def stacked(xp: Any, rows: Sequence[Array], type: TensorType) -> Any:
     return xp.stack(rows)
 
 
-def _empty_gradient(items: SDVariable) -> SDVariable:
+def empty_gradient(items: SDVariable) -> SDVariable:
     assert items.type.element is not None
     return no_items.on(items.graph)(TensorType.list_of(items.type.element))
 
@@ -105,7 +105,7 @@ def _read_item(xp: Any, items: Array, position: Array, *like: Array, **_: Any) -
 
 @read_item.do_diff
 def _read_item_diff(items: SDVariable, position: SDVariable, grad: SDVariable) -> Gradients:
-    return write_item(_empty_gradient(items), position, grad), None, None
+    return write_item(empty_gradient(items), position, grad), None, None
 
 
 @_list_op
@@ -191,7 +191,7 @@ def split_items(x: Independent) -> TensorType:
     """The rows of a tensor, as a list."""
     if x.type.shape == ():
         raise ShapeError("expected a tensor with a first axis, got a scalar")
-    return TensorType.list_of(TensorType(x.dtype, x.type.shape and x.type.shape[1:]))
+    return TensorType.list_of(x.type.row)
 
 
 @split_items.computes

@@ -224,7 +224,7 @@ class _PrimitiveStep:
 
     def bind(self, values: SizeValues) -> Run:
         node, xp = self._node, self._xp
-        attributes = {name: sizes.evaluate_nested(a, values) for name, a in node.attributes.items()}
+        attributes = node.attributes_for(values)
         for name, body in self._bodies.items():
             attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
         if node.op.wants_types:

@@ -10,7 +10,7 @@ import numpy as np
 from samediff.backends.backend import Backend, Context, Run
 from samediff.backends.caching import remember
 from samediff.backends.interpreter import Function
-from samediff.compiler.specialization import Computation
+from samediff.compiler.specialization import Computation, feed_context
 from samediff.errors import FeedError, SameDiffError
 from samediff.graph import arrays
 from samediff.graph.dtypes import Array
@@ -93,6 +93,4 @@ def converted(variable: SDVariable, value: Any) -> Array:
     try:
         return arrays.convert(value, variable.dtype)
     except SameDiffError as error:
-        raise error.within(
-            f"the feed for {variable.name!r} (declared at {variable.origin})"
-        ) from None
+        raise error.within(feed_context(variable)) from None

@@ -76,7 +76,8 @@ class MemoryPlan:
         """Add the offsets to `values`, and return where the memory ends."""
         for slot in self._slots:
             values[slot.offset] = start
-            lines = -(-max(sizes.evaluate(size, values) for size in slot.sizes) // ALIGNMENT)
+            largest = max(sizes.evaluate(size, values) for size in slot.sizes)
+            lines = sizes.ceil_divide(largest, ALIGNMENT)
             # An odd number of cache lines keeps equal buffers out of each other's cache sets.
             start += (lines | 1) * ALIGNMENT
         return start

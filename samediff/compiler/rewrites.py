@@ -94,7 +94,7 @@ def _is_one_repeated_value(x: SDVariable) -> bool:
 
 def _number(x: SDVariable) -> Any:
     """The value of a constant with one element, else None."""
-    return x.stored.item() if x.stored is not None and x.stored.size == 1 else None
+    return x.stored.item() if x.stored is not None and x.is_number else None
 
 
 @_rewrites(regroup, expand)

@@ -117,6 +117,11 @@ def specialize(
     )
 
 
+def feed_context(variable: SDVariable) -> str:
+    """How an error names the value that was fed for the variable."""
+    return f"the feed for {variable.name!r} (declared at {variable.origin})"
+
+
 def _signed(facts: Facts, number: int) -> Size:
     size = facts.open_size(abs(number))
     return -size if number < 0 else size
@@ -132,7 +137,7 @@ def _fed_shape(
     declared = variable.type.shape
     if declared is None:
         return tuple(map(facts.open_size, actual))
-    feed = f"the feed for {variable.name!r} (declared at {variable.origin})"
+    feed = feed_context(variable)
     pairs = list(zip(declared, actual, strict=False))
     if len(declared) != len(actual) or any(isinstance(d, int) and d != n for d, n in pairs):
         raise ShapeError(f"expected shape {variable.shape}, got {actual}").within(feed)

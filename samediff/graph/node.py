@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from samediff.graph.sizes import SizeValues, evaluate_nested
+
 if TYPE_CHECKING:
     from samediff.graph.op import AnyOp
     from samediff.graph.variable import SDVariable
@@ -46,6 +48,10 @@ class Node:
     def declared(self) -> Node:
         """The node that errors should name."""
         return self.source or self
+
+    def attributes_for(self, values: SizeValues) -> dict[str, Any]:
+        """The attributes, with numbers in place of their sizes."""
+        return {name: evaluate_nested(value, values) for name, value in self.attributes.items()}
 
     def __repr__(self) -> str:
         result = self.outputs[0]

@@ -118,9 +118,6 @@ class Op(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<op {self.op_name}>"
 
-    def __reduce__(self) -> tuple[Callable[[str], AnyOp], tuple[str]]:
-        return registry.by_name, (self.op_name,)
-
     @property
     def op_num(self) -> int:
         return registry.name_hash(self.op_name) if self._op_num is None else self._op_num

@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 _serials = itertools.count()
 _LONGEST_KEY = 200
@@ -184,6 +184,10 @@ def floor_divide(a: Size, b: Size) -> Size:
     return _from_terms(quotient)
 
 
+@overload
+def ceil_divide(a: int, b: int) -> int: ...
+@overload
+def ceil_divide(a: Size, b: int) -> Size: ...
 def ceil_divide(a: Size, b: int) -> Size:
     return (a + b - 1) // b
 

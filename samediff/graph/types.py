@@ -51,6 +51,11 @@ class TensorType:
         return cls(LIST, (), None, element, is_empty)
 
     @property
+    def row(self) -> TensorType:
+        """The type of one slice along the first axis."""
+        return TensorType(self.dtype, self.shape and self.shape[1:])
+
+    @property
     def item(self) -> TensorType:
         """The type of one item of a list."""
         assert self.element is not None

@@ -42,11 +42,9 @@ def classifier():
     return lambda size: sd.fit_batch({x: normal(size, 20), y: np.arange(size) % 4})
 
 
-def test_a_training_step_is_one_native_call(monkeypatch):
-    calls, enter = [], shared_pool().run
-    monkeypatch.setattr(shared_pool(), "run", lambda arrays: calls.append(1) or enter(arrays))
+def test_a_training_step_is_one_native_call(native_calls):
     classifier()(32)
-    assert len(calls) == 1
+    assert len(native_calls) == 1
 
 
 def test_a_new_batch_size_compiles_nothing(monkeypatch):

@@ -11,7 +11,6 @@ from samediff import (
     check_gradients,
     ops,
 )
-from samediff.backends.native.pool import shared_pool
 from samediff.updaters import Sgd
 from tests.support import assert_close, normal
 
@@ -100,13 +99,11 @@ def test_they_differentiate_loop_and_batch(sd64, op):
     assert check_gradients(sd64, y=mapped * looped, order=2, most_elements=4)
 
 
-def test_a_formula_fuses(monkeypatch):
-    calls, enter = [], shared_pool().run
-    monkeypatch.setattr(shared_pool(), "run", lambda arrays: calls.append(1) or enter(arrays))
+def test_a_formula_fuses(native_calls):
     sd = SameDiff("native")
     x = sd.placeholder("x", (None,))
     assert sd.sum(rounded(my_swish(x + 1)) * 2).eval({x: [9, 19]}) == 60
-    assert len(calls) == 1
+    assert len(native_calls) == 1
 
 
 def test_a_rule_of_ones_own_holds_everywhere(sd):

@@ -6,7 +6,7 @@ import math
 
 from samediff.backends.native.stages import Stage, is_cut_in_order
 from samediff.graph import sizes
-from samediff.graph.sizes import Size, Symbol
+from samediff.graph.sizes import Size, Symbol, ceil_divide
 
 # About 8 microseconds: less does not repay moving the data to another core.
 _LEAST_WORK_FOR_A_LANE = 1_000_000
@@ -46,23 +46,23 @@ class Blocking:
         """Add the symbols to `values`, and return the number of lanes."""
         extent, granule = sizes.evaluate(self.extent, values), self._granule
         affordable = sizes.evaluate(self.work, values) // _LEAST_WORK_FOR_A_LANE
-        lanes = max(1, min(most_lanes, affordable, _ceil(extent, granule)))
+        lanes = max(1, min(most_lanes, affordable, ceil_divide(extent, granule)))
         block = extent
         if self._reuses_cache or self._chunk_counts:
             widest = max((sizes.evaluate(size, values) for size in self._row_bytes), default=0)
             block = max(
                 _BLOCK_BYTES // widest if widest else 0, self._least_block, 16 * (not widest)
             )
-        block = _ceil(max(block, 1), granule) * granule
-        rounds = _ceil(extent, lanes * block * _MOST_BLOCKS_IN_A_CHUNK) if self._chunk_counts else 1
-        chunk_rows = _ceil(max(extent, 1), lanes * max(rounds, 1) * granule) * granule
-        chunks = max(1, _ceil(extent, chunk_rows))
+        block = ceil_divide(max(block, 1), granule) * granule
+        rounds = (
+            ceil_divide(extent, lanes * block * _MOST_BLOCKS_IN_A_CHUNK)
+            if self._chunk_counts
+            else 1
+        )
+        chunk_rows = ceil_divide(max(extent, 1), lanes * max(rounds, 1) * granule) * granule
+        chunks = max(1, ceil_divide(extent, chunk_rows))
         values[self.lanes] = lanes = min(lanes, chunks)
         values[self.chunk_rows], values[self.block_rows] = chunk_rows, min(block, chunk_rows)
         for symbol in (self.chunks, *self._chunk_counts):
             values[symbol] = chunks
         return lanes
-
-
-def _ceil(a: int, b: int) -> int:
-    return -(-a // b)

@@ -55,7 +55,7 @@ def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
         if wide
         else [(6, 2, 1.0), (8, 1, 1.3)]
     )
-    costs = [-(-typical(columns) // (v * lanes)) * v * slowness for _, v, slowness in options]
+    costs = [ceil_divide(typical(columns), v * lanes) * v * slowness for _, v, slowness in options]
     return options[costs.index(min(costs))][:2]
 
 

@@ -35,8 +35,7 @@ class Region:
         ]
         updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
         block = Builder(inputs, shared_jit().target, registers).compute(outputs, updates)
-        self.items = list(schedule(block))
-        self._table = Table(self.items, 2 + len(inputs) + len(outputs), next(registers))
+        self._table = Table(list(schedule(block)), 2 + len(inputs) + len(outputs), next(registers))
         self._arenas: list[Array] = []
 
     def bind(self, values: SizeValues) -> Run:
@@ -75,5 +74,4 @@ class Region:
     def _failure(self, arena: Array, values: SizeValues) -> SameDiffError:
         node, offset = next((n, at) for n, at in self._table.records.items() if arena[at])
         value = np.frombuffer(arena, node.output.dtype, 1, offset + 8).item()
-        attributes = {name: sizes.evaluate_nested(a, values) for name, a in node.attributes.items()}
-        return failure(value, attributes).at(node.declared)
+        return failure(value, node.attributes_for(values)).at(node.declared)

@@ -60,7 +60,7 @@ class Table:
             places[word] if isinstance(word, Label) else word for word in (*self._words, Opcode.END)
         ]
         header = self._records_start + _RECORD_BYTES * len(self.records)
-        self.header_bytes = -(-header // ALIGNMENT) * ALIGNMENT
+        self.header_bytes = sizes.ceil_divide(header, ALIGNMENT) * ALIGNMENT
 
         self._template = np.array(
             [0 if isinstance(word, Expr) else word for word in words], np.int64
