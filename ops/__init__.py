@@ -17,6 +17,7 @@ from samediff.ops.gradient_support import chain
 
 # The namespaces, for use in the definition of an op.
 base, math, nn, loss = namespaces.BaseOps(), namespaces.Math(), namespaces.NN(), namespaces.Loss()
+cnn, rnn = namespaces.CNN(), namespaces.RNN()
 
 __all__ = [
     "FLOATS",
@@ -33,6 +34,7 @@ __all__ = [
     "by_onnx_name",
     "by_tensorflow_name",
     "chain",
+    "cnn",
     "composite",
     "derivatives",
     "formula",
@@ -41,4 +43,5 @@ __all__ = [
     "namespaces",
     "nn",
     "numpy_function",
+    "rnn",
 ]

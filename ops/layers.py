@@ -7,8 +7,8 @@ from samediff.graph.dtypes import FLOATS, INT32
 from samediff.graph.op import composite
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Independent, Name, Operand
-from samediff.graph.sizes import Shape, product
-from samediff.graph.types import as_integer, describe, may_be_equal
+from samediff.graph.sizes import product
+from samediff.graph.types import as_integer, describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.activations import softmax
 from samediff.ops.casting import cast
@@ -19,14 +19,7 @@ from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, swap_last_axes
 from samediff.ops.reductions import reduce_mean
-
-
-def _require_shape(what: str, x: SDVariable, shape: Shape) -> None:
-    facts = x.graph.facts
-    if not may_be_equal(facts, x.sizes, shape):
-        raise ShapeError(
-            f"expected {what} of shape {describe(facts, shape)}, got {describe(facts, x.sizes)}"
-        )
+from samediff.ops.shaping import require_shape
 
 
 def _affine(x: SDVariable, w: SDVariable, b: SDVariable | None, n_batch_axes: int) -> SDVariable:
@@ -47,7 +40,7 @@ def _affine(x: SDVariable, w: SDVariable, b: SDVariable | None, n_batch_axes: in
         )
     result = contract(regroup(x, (product(batch), features)), swap_last_axes(cast(w, x.dtype)))
     if b is not None:
-        _require_shape("b", b, w.sizes[:1])
+        require_shape("b", b, w.sizes[:1])
         result = result + b
     return regroup(result, (*batch, w.sizes[0]))
 
@@ -96,13 +89,13 @@ def layer_norm(
 ) -> SDVariable:
     """Bring the last axis to mean 0 and variance 1, then scale and shift it."""
     centred = x - reduce_mean(x, -1, keepdims=True)
-    _require_shape("gain", gain, x.sizes[-1:])
+    require_shape("gain", gain, x.sizes[-1:])
     result = (
         centred * (1 / sqrt(reduce_mean(centred * centred, -1, keepdims=True) + epsilon)) * gain
     )
     if bias is None:
         return result
-    _require_shape("bias", bias, x.sizes[-1:])
+    require_shape("bias", bias, x.sizes[-1:])
     return result + bias
 
 
@@ -116,8 +109,8 @@ def dot_product_attention(
     """
     if min(q.rank, k.rank, v.rank) < 2:
         raise ShapeError("expected q, k and v of shape (batch, heads, time, depth)")
-    _require_shape("k", k, (*k.sizes[:-1], q.sizes[-1]))
-    _require_shape("v", v, (*v.sizes[:-2], k.sizes[-2], v.sizes[-1]))
+    require_shape("k", k, (*k.sizes[:-1], q.sizes[-1]))
+    require_shape("v", v, (*v.sizes[:-2], k.sizes[-2], v.sizes[-1]))
     depth = cast(as_variable(q.graph.current, q.sizes[-1]), q.dtype)
     scores = matmul(q, swap_last_axes(k)) * (1 / sqrt(depth))
     if causal:

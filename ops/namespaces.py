@@ -13,6 +13,7 @@ from samediff.ops import (
     arithmetic,
     broadcasting,
     casting,
+    convolutions,
     elementary,
     gradient_support,
     indexing,
@@ -21,6 +22,7 @@ from samediff.ops import (
     lists,
     logic,
     losses,
+    recurrent,
     reductions,
     shaping,
 )
@@ -165,6 +167,19 @@ class NN(Namespace):
     softplus = activations.softplus
     softsign = activations.softsign
     tanh = activations.tanh
+
+
+class CNN(Namespace):
+    """``sd.cnn``: convolution and pooling."""
+
+    conv2d = convolutions.conv2d
+    max_pool2d = convolutions.max_pool2d
+
+
+class RNN(Namespace):
+    """``sd.rnn``: recurrent layers."""
+
+    lstm = recurrent.lstm
 
 
 class Loss(Namespace):

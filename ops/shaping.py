@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from samediff.errors import ArgumentError, ShapeError
 from samediff.graph.op import composite
 from samediff.graph.signature import Indices, Name, Operand
-from samediff.graph.sizes import Size, product
+from samediff.graph.sizes import Shape, Size, product
 from samediff.graph.types import (
     describe,
     may_be_equal,
@@ -16,6 +16,14 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.broadcasting import broadcast
 from samediff.ops.primitives.sources import sizes
 from samediff.ops.primitives.views import join, permute, regroup
+
+
+def require_shape(what: str, x: SDVariable, shape: Shape) -> None:
+    facts = x.graph.facts
+    if not may_be_equal(facts, x.sizes, shape):
+        raise ShapeError(
+            f"expected {what} of shape {describe(facts, shape)}, got {describe(facts, x.sizes)}"
+        )
 
 
 @composite(onnx_name="Shape", tensorflow_name="Shape", only_moves_data=True, reads_only_shapes=True)

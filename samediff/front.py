@@ -55,6 +55,8 @@ class SameDiff(namespaces.BaseOps):
         super().__init__(self._graph)
         self.math = namespaces.Math(self._graph)
         self.nn = namespaces.NN(self._graph)
+        self.cnn = namespaces.CNN(self._graph)
+        self.rnn = namespaces.RNN(self._graph)
         self.loss = namespaces.Loss(self._graph)
         self.linalg = namespaces.Linalg(self._graph)
         self.lists = namespaces.Lists(self._graph)

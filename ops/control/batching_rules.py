@@ -29,6 +29,7 @@ from samediff.ops.control.loops import (
     with_rows,
 )
 from samediff.ops.primitives.contract import contract
+from samediff.ops.primitives.patches import patches, unpatch
 from samediff.ops.primitives.reduce import Reduction, reduce
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take, untake
@@ -78,6 +79,16 @@ def _unwindow(
     inputs: Inputs, mask: Mask, starts: Shape, steps: Sequence[int], shape: Shape
 ) -> SDVariable:
     return unwindow(inputs[0], (0, *starts), (1, *steps), (inputs[0].sizes[0], *shape))
+
+
+@batches(patches)
+def _patches(inputs: Inputs, mask: Mask, **geometry: Any) -> SDVariable:
+    return patches(inputs[0], **geometry)
+
+
+@batches(unpatch)
+def _unpatch(inputs: Inputs, mask: Mask, shape: Shape, **geometry: Any) -> SDVariable:
+    return unpatch(inputs[0], shape=(inputs[0].sizes[0], *shape), **geometry)
 
 
 @batches(join)

@@ -73,7 +73,7 @@ def _expand_diff(grad: SDVariable) -> Gradients:
     return (grad,)
 
 
-def _slices(starts: Sequence[int], steps: Sequence[int], lengths: Sequence[int]) -> tuple[Any, ...]:
+def slices(starts: Sequence[Any], steps: Sequence[int], lengths: Sequence[Any]) -> tuple[Any, ...]:
     def one(start: int, step: int, length: int) -> slice:
         stop = start + step * length
         return slice(start, stop if stop >= 0 else None, step) if length else slice(0)
@@ -93,7 +93,7 @@ def window(
 def _window(
     xp: Any, x: Array, *, starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]
 ) -> Any:
-    return x[_slices(starts, steps, shape)]
+    return x[slices(starts, steps, shape)]
 
 
 @window.do_diff
@@ -129,7 +129,7 @@ def _unwindow(
     xp: Any, x: Array, *, starts: Sequence[int], steps: Sequence[int], shape: Sequence[int]
 ) -> Any:
     result = xp.zeros(shape, x.dtype)
-    result[_slices(starts, steps, x.shape)] = x
+    result[slices(starts, steps, x.shape)] = x
     return result
 
 

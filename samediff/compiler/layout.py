@@ -8,6 +8,7 @@ import attrs
 
 from samediff.graph.node import Node
 from samediff.graph.sizes import Shape, Size, product
+from samediff.ops.primitives.patches import patches, patches_strides
 from samediff.ops.primitives.views import expand, permute, regroup, window
 
 
@@ -46,6 +47,9 @@ class Layout:
         strides = tuple(step * stride for step, stride in zip(steps, self.strides, strict=True))
         return Layout(shape, strides, self.offset + skipped)
 
+    def patched(self, shape: Shape, strides: Sequence[int], dilations: Sequence[int]) -> Layout:
+        return Layout(shape, patches_strides(self.strides, strides, dilations), self.offset)
+
     def regrouped(self, shape: Shape) -> Layout | None:
         """None where the new shape cannot be had without copying."""
         if self.is_dense:
@@ -73,6 +77,8 @@ class Layout:
             return self.permuted(attributes["axes"])
         if node.op is window:
             return self.windowed(attributes["starts"], attributes["steps"], shape)
+        if node.op is patches:
+            return self.patched(shape, attributes["strides"], attributes["dilations"])
         assert node.op in (regroup, expand)
         return self.regrouped(shape) if node.op is regroup else self.expanded(shape)
 

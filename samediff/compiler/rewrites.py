@@ -23,6 +23,7 @@ from samediff.ops.elementary import sqrt
 from samediff.ops.gradient_support import chain
 from samediff.ops.logic import where
 from samediff.ops.primitives.contract import contract, is_transposed
+from samediff.ops.primitives.patches import unpatch
 from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, reduce
 from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.take import untake
@@ -47,7 +48,7 @@ _MOST_PARTS_SEARCHED = 64
 
 # For each op, the operands in which it is linear: a structural zero there makes the result one.
 _LINEAR_IN: dict[AnyOp, tuple[int, ...]] = {
-    **dict.fromkeys([regroup, negative, convert, reduce, unwindow], (0,)),
+    **dict.fromkeys([regroup, negative, convert, reduce, unwindow, unpatch], (0,)),
     chain: (0, 1),
 }
 

@@ -6,10 +6,13 @@ Arrays among the arguments are tensors. Floats are given as float64, and tests n
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import attrs
 import numpy as np
+import scipy.signal
 import scipy.special
 
 from samediff import ops
+from samediff.ops.primitives.convolve import Geometry
 from tests.support import normal
 
 
@@ -120,6 +123,67 @@ def attention(q, k, v, causal=False):
     if causal:
         scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
     return np.einsum("bhqk,bhkd->bhqd", scipy.special.softmax(scores, -1), v)
+
+
+def correlate(x, kernel, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    stride, padding, dilation = (
+        np.broadcast_to(v, x.ndim - 2) for v in (stride, padding, dilation)
+    )
+    x = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in padding)])
+    spread = np.zeros((*kernel.shape[:2], *((np.array(kernel.shape[2:]) - 1) * dilation + 1)))
+    spread[(..., *(slice(None, None, d) for d in dilation))] = kernel
+    y = np.zeros((len(x), len(kernel), *(np.subtract(x.shape[2:], spread.shape[2:]) + 1)))
+    for n, f in np.ndindex(y.shape[:2]):
+        channels = np.split(x[n], groups)[f // (len(kernel) // groups)]
+        y[n, f] = scipy.signal.correlate(channels, spread[f], "valid", "direct")[0]
+        y[n, f] += 0 if bias is None else bias[f]
+    return y[(..., *(slice(None, None, s) for s in stride))]
+
+
+def convolve(x, kernel, geometry):
+    return correlate(x, kernel, None, *attrs.astuple(geometry))
+
+
+def adjoint(linear_map, y, shape):
+    units = np.eye(np.prod(shape)).reshape(-1, *shape)
+    return np.reshape([np.sum(linear_map(unit) * y) for unit in units], shape)
+
+
+def patches(x, kernel, strides, dilations):
+    places = [
+        (n - (k - 1) * d - 1) // s + 1
+        for n, k, s, d in zip(x.shape[-2:], kernel, strides, dilations, strict=True)
+    ]
+    i, j, p, q = np.indices((*places, *kernel))
+    return x[..., i * strides[0] + p * dilations[0], j * strides[1] + q * dilations[1]]
+
+
+def max_pool(x, size, stride=None):
+    size, stride = np.broadcast_to(size, 2), np.broadcast_to(stride or size, 2)
+    return patches(x, size, stride, (1, 1)).max((-2, -1))
+
+
+def lstm(x, w_input, w_hidden, bias=0):
+    h = c = np.zeros((len(x), w_hidden.shape[1]))
+    outputs = np.zeros((*x.shape[:2], w_hidden.shape[1]))
+    for t in range(x.shape[1]):
+        i, f, g, o = np.split(x[:, t] @ w_input.T + h @ w_hidden.T + bias, 4, 1)
+        c = scipy.special.expit(f) * c + scipy.special.expit(i) * np.tanh(g)
+        h = outputs[:, t] = scipy.special.expit(o) * np.tanh(c)
+    return outputs + (2 * h + 3 * c)[:, None]
+
+
+def all_of_lstm(sd, *operands):
+    outputs, h, c = sd.rnn.lstm(*operands)
+    return outputs + (2 * h + 3 * c)[:, None]
+
+
+def two_of_three_gates(_, x):
+    first, _, last = ops.by_name("gates")(x, 3)
+    return first * last
+
+
+STRIDED_1D = Geometry((2,), (1,), (1,), 2)
 
 
 def reduced(losses, weights=None, reduction="mean"):
@@ -390,6 +454,29 @@ RECORDS = {
             Case(*(normal(1, 2, 4, 3, seed=i) for i in range(3)), causal=True),
         ],
     ),
+    "conv2d": Record(
+        correlate,
+        [
+            Case(normal(2, 3, 5, 4), normal(4, 3, 3, 3) / 3, normal(4), padding=1),
+            Case(normal(1, 4, 6, 7), normal(6, 2, 2, 3) / 3, stride=(2, 1), dilation=2, groups=2),
+            Case(normal(2, 2, 4, 4), normal(3, 2, 1, 1), stride=3, padding=(0, 2)),
+        ],
+        [Case(normal(0, 2, 3, 3), normal(3, 2, 2, 2))],
+    ),
+    "max_pool2d": Record(
+        max_pool,
+        [Case(normal(2, 3, 4, 6), 2), Case(normal(1, 2, 6, 5), (3, 2), stride=(2, 1))],
+        [Case(np.tile(SPECIAL, (1, 1, 2, 1)), 2), Case(normal(0, 1, 2, 2), 2)],
+    ),
+    "lstm": Record(
+        lstm,
+        [
+            Case(normal(2, 3, 5), normal(12, 5) / 2, normal(12, 3) / 2, normal(12)),
+            Case(normal(1, 1, 2), normal(8, 2), normal(8, 2, seed=1)),
+        ],
+        [Case(normal(2, 0, 2), normal(4, 2), normal(4, 1))],
+        declare=all_of_lstm,
+    ),
     # Losses
     "sparse_softmax_cross_entropy": Record(
         sparse_cross_entropy,
@@ -516,6 +603,35 @@ RECORDS = {
         *(Case(normal(2, 3, 4), kind, (0, 2)) for kind in ("sum", "max", "min")),
     ),
     "contract": structural(np.matmul, Case(normal(2, 3, 4), normal(2, 4, 5))),
+    "patches": structural(patches, Case(normal(2, 5, 6), (2, 3), (2, 1), (1, 2))),
+    "unpatch": structural(
+        lambda x, strides, dilations, shape: adjoint(
+            lambda unit: patches(unit, x.shape[-2:], strides, dilations), x, shape
+        ),
+        Case(normal(2, 2, 2, 3, 2), (2, 3), (1, 2), (2, 6, 6)),
+        Case(normal(2, 3, 2, 2), (2, 2), (1, 1), (4, 6)),
+    ),
+    "window_max": structural(max_pool, Case(normal(2, 4, 5), (2, 2), (1, 2))),
+    "gates": Record(
+        lambda x: x[:, :2] * x[:, 4:], [Case(normal(3, 6))], declare=two_of_three_gates
+    ),
+    "convolve": structural(
+        convolve,
+        Case(normal(2, 4, 6), normal(2, 2, 3), STRIDED_1D),
+        Case(
+            normal(1, 2, 3, 4, 3), normal(2, 2, 2, 2, 2), Geometry((1, 2, 1), (0, 1, 0), (1, 1, 2))
+        ),
+    ),
+    "convolve_for_input": structural(
+        lambda y, kernel, geometry, shape: adjoint(
+            lambda x: convolve(x, kernel, geometry), y, shape
+        ),
+        Case(normal(2, 2, 3), normal(2, 2, 3, seed=1), STRIDED_1D, (2, 4, 6)),
+    ),
+    "convolve_for_kernel": structural(
+        lambda x, y, geometry, shape: adjoint(lambda k: convolve(x, k, geometry), y, shape),
+        Case(normal(2, 4, 6), normal(2, 2, 3), STRIDED_1D, (2, 2, 3)),
+    ),
     "take": structural(np.take, Case(normal(3, 4), ints(2, 0, 2), 1)),
     "untake": structural(
         untake, Case(normal(3, 19), ints(2, 0, 2), 0, 4), Case(normal(2, 3), ints(1, 1, 0), 1, 2)

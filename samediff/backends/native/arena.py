@@ -9,7 +9,8 @@ import attrs
 
 from samediff.backends.native.blocking import Blocking
 from samediff.backends.native.stages import Hold, Item, Placed, Stage, is_cut_in_order
-from samediff.backends.native.tasks import LANE_GAP, Buffer, Pointer
+from samediff.backends.native.tasks import LANE_GAP, Pointer
+from samediff.backends.regions.buffers import Buffer
 from samediff.compiler.memory import Lifetime, MemoryPlan
 from samediff.graph.sizes import Size, Symbol, size_of
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from samediff.backends.backend import Backend, Step
-from samediff.backends.native import builder
+from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.jit import shared_jit
 from samediff.backends.native.pool import aligned_bytes, shared_pool
 from samediff.backends.native.region import Region
@@ -50,7 +50,7 @@ class NativeBackend(Backend):
         if node.op is convert and FLOAT16 in (node.inputs[0].dtype, node.output.dtype):
             return shared_jit().target.converts_float16
         bodies = [body for body in node.attributes.values() if isinstance(body, Subgraph)]
-        return builder.has_builder(node.op) and all(map(self._can_compile_body, bodies))
+        return TaskBuilder.builds(node.op) and all(map(self._can_compile_body, bodies))
 
     def _can_compile_body(self, body: Subgraph) -> bool:
         nodes = nodes_for(body.results, set(body.parameters).__contains__)

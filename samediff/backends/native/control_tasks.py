@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from samediff.backends.native.codegen.machine import Opcode, Register
-from samediff.backends.native.tasks import Block, Buffer, Command, Control, Label, Pointer, View
+from samediff.backends.native.tasks import Command, Control, Label, Pointer, Work
+from samediff.backends.regions.buffers import Block, Buffer, View
 from samediff.compiler.layout import Layout
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
@@ -15,7 +16,7 @@ from samediff.ops.control.branches import cond_op
 from samediff.ops.control.loops import scan_rows, while_op
 
 if TYPE_CHECKING:
-    from samediff.backends.native.builder import Builder
+    from samediff.backends.native.builder import TaskBuilder
 
 
 def _jump(label: Label) -> Command:
@@ -27,27 +28,27 @@ def _jump_unless(flag: View, label: Label) -> Command:
 
 
 def _control(
-    code: Sequence[Command | Label | Block], read: Iterable[Buffer], written: Sequence[View]
+    code: Sequence[Command | Label | Block[Work]], read: Iterable[Buffer], written: Sequence[View]
 ) -> Control:
     pointers = [*map(Pointer, read), *(Pointer(view.buffer, writes=True) for view in written)]
     return Control(code, pointers)
 
 
 def _loop_body(
-    builder: Builder,
+    builder: TaskBuilder,
     body: Subgraph,
     own: Sequence[View],
     carried: Sequence[View],
     outer: Sequence[View],
     rows: Sequence[View] = (),
-) -> tuple[Block, set[Buffer]]:
+) -> tuple[Block[Work], set[Buffer]]:
     """The block that overwrites the carried values and fills `rows`, and what else it reads."""
     inner = builder.inner(dict(zip(body.parameters, [*own, *outer], strict=True)), outer)
     pairs = [(v, view.buffer) for v, view in zip(body.results, [*carried, *rows], strict=True)]
     return inner.compute(pairs[len(carried) :], pairs[: len(carried)]), inner.invariant
 
 
-def _while(builder: Builder, node: Node) -> None:
+def _while(builder: TaskBuilder, node: Node) -> None:
     operands, count = [*map(builder.view, node.inputs)], len(node.outputs)
     carried = [*map(builder.copied, operands[:count])]
     block, read = _loop_body(builder, node.attributes["body"], carried, carried, operands[count:])
@@ -58,7 +59,7 @@ def _while(builder: Builder, node: Node) -> None:
     builder.views.update(zip(node.outputs, carried, strict=True))
 
 
-def _scan(builder: Builder, node: Node) -> None:
+def _scan(builder: TaskBuilder, node: Node) -> None:
     count, scanned, length = (node.attributes[name] for name in ("carried", "scanned", "length"))
     operands = [*map(builder.view, node.inputs)]
     carried, xs = [*map(builder.copied, operands[:count])], operands[count : count + scanned]
@@ -96,11 +97,11 @@ def _scan(builder: Builder, node: Node) -> None:
     builder.views.update(zip(node.outputs, carried, strict=False))
 
 
-def _cond(builder: Builder, node: Node) -> None:
+def _cond(builder: TaskBuilder, node: Node) -> None:
     flag, *outer = map(builder.view, node.inputs)
     results = [*map(builder.new, node.outputs)]
 
-    def block(body: Subgraph) -> Block:
+    def block(body: Subgraph) -> Block[Work]:
         inner = builder.inner(dict(zip(body.parameters, outer, strict=True)))
         return inner.compute(
             [(v, view.buffer) for v, view in zip(body.results, results, strict=True)]
@@ -117,7 +118,7 @@ def _cond(builder: Builder, node: Node) -> None:
     )
 
 
-BUILDERS: dict[AnyOp, Callable[[Builder, Node], None]] = {
+BUILDERS: dict[AnyOp, Callable[[TaskBuilder, Node], None]] = {
     while_op: _while,
     scan_rows: _scan,
     cond_op: _cond,

@@ -15,7 +15,8 @@ from samediff.backends.caching import remember
 from samediff.backends.native import codegen
 from samediff.backends.native.codegen.kernel import ENTRY, Kernel
 from samediff.backends.native.codegen.target import Target, host
-from samediff.backends.native.object_cache import ObjectCache
+from samediff.backends.object_cache import ObjectCache
+from samediff.backends.regions import loops
 from samediff.ops.primitives import reduce
 
 _MOST_LOADED = 2048
@@ -63,7 +64,10 @@ class Jit:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         # Code on disk is valid only for the generators, the LLVM and the CPU that made it.
-        sources = [*sorted(Path(codegen.__file__).parent.glob("*.py")), Path(reduce.__file__)]
+        sources = [
+            *sorted(Path(codegen.__file__).parent.glob("*.py")),
+            *(Path(m.__file__ or "") for m in (loops, reduce)),
+        ]
         generators = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
         cpu = self.target.triple, self.target.cpu, sorted(self.target.features)
         self._origin = repr((generators, llvm.llvm_version_info, cpu))

@@ -3,75 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import attrs
-import numpy as np
 
 from samediff.backends.native.codegen import scalars
-from samediff.backends.native.codegen.loop import Access, Instruction, LoopKernel, Output, Pace
+from samediff.backends.native.codegen.loop import Access, LoopKernel, Output, Pace
 from samediff.backends.native.codegen.target import Target
-from samediff.backends.native.nest import Indexing, Nest, Operand, is_multiple
+from samediff.backends.native.nest import Nest, is_multiple
 from samediff.backends.native.partials import Partial
-from samediff.backends.native.tasks import (
-    Argument,
-    Pointer,
-    Record,
-    Task,
-    View,
-)
-from samediff.graph.dtypes import FLOATS, Array
-from samediff.graph.node import Node
-from samediff.graph.sizes import Shape, Size, Symbol, product, size_of, typical
-from samediff.ops.primitives.reduce import Reduction
+from samediff.backends.native.tasks import Argument, Pointer, Record, Task
+from samediff.backends.regions.buffers import View
+from samediff.backends.regions.loops import Loop
+from samediff.graph.dtypes import FLOATS
+from samediff.graph.sizes import Size, Symbol, product, size_of, typical
 
 _COST_PER_CHAIN = 20
 _PACES: dict[Size, Pace] = {0: Pace.STILL, 1: Pace.UNIT}
 
 
-class LoopBuilder:
-    """Collects what to compute at each point of a space, and makes the tasks for it.
+def tasks_for(loop: Loop, target: Target) -> list[Task]:
+    return _LoopTasks(loop, target).tasks()
 
-    The methods that compute return the number of their instruction. All views have the space's
-    shape. The result of a reduction has a stride of 0 along the axes that it reduces.
-    """
 
-    def __init__(self, space: Shape, target: Target) -> None:
-        self._space = space
-        self._target = target
-        self._code: list[Instruction] = []
-        self._operands: list[Operand] = []
-        self._records: list[Record] = []
-
-    def _add(self, instruction: Instruction) -> int:
-        self._code.append(instruction)
-        return len(self._code) - 1
-
-    def constant(self, value: Array) -> int:
-        return self._add(Instruction("constant", value.dtype, (), value.tobytes()))
-
-    def load(self, view: View, indexing: Indexing | None = None) -> int:
-        value = self._add(Instruction("load", view.buffer.dtype, (), len(self._operands)))
-        self._operands.append(Operand(view, value, indexing=indexing))
-        return value
-
-    def compute(self, node: Node, operands: Sequence[int]) -> int:
-        if node.op.op_name == "checked":
-            self._records.append(Record(node))
-        return self._add(Instruction(node.op.op_name, node.output.dtype, tuple(operands)))
-
-    def store(
-        self,
-        view: View,
-        value: int,
-        reduction: Reduction | None = None,
-        indexing: Indexing | None = None,
-    ) -> None:
-        self._operands.append(Operand(view, value, True, reduction, indexing))
+class _LoopTasks:
+    def __init__(self, loop: Loop, target: Target) -> None:
+        self._loop, self._target = loop, target
+        self._code, self._operands = loop.code, loop.operands
 
     def tasks(self) -> list[Task]:
         """The task itself, with those that clear and merge the accumulators of its reductions."""
-        nest = Nest.of(self._space, self._operands)
+        nest = Nest.of(self._loop.space, self._operands)
         chunks, before, preparations, after = Symbol(), [], [], []
         pointers, outputs = [], []
         for number, operand in enumerate(self._operands):
@@ -86,7 +47,7 @@ class LoopBuilder:
                     pointer = attrs.evolve(pointer, chunk_stride=partial.stride)
                     preparations.append(clear_chunk(partial, self._target))
                 else:
-                    before.append(fill(partial.first, partial.neutral, self._target))
+                    before.append(_fill(partial.first, partial.neutral, self._target))
                 after.append(partial.combine())
             pointers.append(pointer)
             if operand.writes:
@@ -95,7 +56,10 @@ class LoopBuilder:
 
         kernel, arguments = self._call(nest, pointers, outputs)
         axes = [nest.axis(cut, 1 if kernel.is_ragged else kernel.lanes) for cut in nest.cuts]
-        pairs, work = _overwritable(self._operands, pointers, nest), self._work(nest, kernel)
+        # The kernel ignores these last arguments, but the schedule does not.
+        arguments += [Pointer(buffer, 0, [0] * len(axes)) for buffer in self._loop.awaited]
+        pairs = [(pointers[read], pointers[written]) for read, written in self._loop.in_step()]
+        work = self._work(nest, kernel)
         return [*before, Task(kernel, arguments, axes, work, pairs, preparations, chunks), *after]
 
     def _call(
@@ -117,7 +81,8 @@ class LoopBuilder:
         serves_all = self._target.has_cheap_masks and rank == 1
         is_ragged = lanes > 1 and (serves_all or not is_multiple(nest.extents[-1], lanes))
         parts = tuple(accesses), tuple(self._code), tuple(outputs)
-        return LoopKernel(rank, lanes, is_ragged, paces, *parts), [*arguments, *self._records]
+        records = map(Record, self._loop.checks.values())
+        return LoopKernel(rank, lanes, is_ragged, paces, *parts), [*arguments, *records]
 
     def _lanes(self, nest: Nest) -> int:
         if any(
@@ -143,49 +108,15 @@ class LoopBuilder:
         return padded * each * max(16 // kernel.lanes, 1)
 
 
-def _overwritable(
-    operands: Sequence[Operand], pointers: Sequence[Pointer], nest: Nest
-) -> list[tuple[Pointer, Pointer]]:
-    plain = [i for i, o in enumerate(operands) if not o.reduction and not o.indexing]
-    return [
-        (pointers[read], pointers[written])
-        for written in plain
-        for read in plain
-        if operands[written].writes
-        and not operands[read].writes
-        and operands[read].view.is_whole
-        and operands[written].view.is_whole
-        and nest.track(read) == nest.track(written)
-        and pointers[read].buffer.dtype.itemsize == pointers[written].buffer.dtype.itemsize
-    ]
-
-
-def copy(source: View, destination: View, target: Target) -> list[Task]:
-    builder = LoopBuilder(destination.layout.shape, target)
-    builder.store(destination, builder.load(source))
-    return builder.tasks()
-
-
-def fill(destination: View, value: float | Array, target: Target) -> Task:
-    builder = LoopBuilder(destination.layout.shape, target)
-    builder.store(destination, builder.constant(np.array(value, destination.buffer.dtype)))
-    (task,) = builder.tasks()
+def _fill(destination: View, value: float, target: Target) -> Task:
+    (task,) = tasks_for(Loop.filling(destination, value), target)
     return task
 
 
-def _with_result(task: Task, **changes: Any) -> Task:
-    def changed(argument: Argument) -> Argument:
-        if isinstance(argument, Pointer) and argument.writes:
-            return attrs.evolve(argument, **changes)
-        return argument
-
-    return attrs.evolve(task, arguments=[*map(changed, task.arguments)])
-
-
-def copy_piece(source: View, destination: View, target: Target) -> Task:
-    (task,) = copy(source, destination, target)
-    return _with_result(task, is_piece=True)
-
-
 def clear_chunk(partial: Partial, target: Target) -> Task:
-    return _with_result(fill(partial.first, partial.neutral, target), chunk_stride=partial.stride)
+    task = _fill(partial.first, partial.neutral, target)
+    arguments = [
+        attrs.evolve(a, chunk_stride=partial.stride) if isinstance(a, Pointer) else a
+        for a in task.arguments
+    ]
+    return attrs.evolve(task, arguments=arguments)

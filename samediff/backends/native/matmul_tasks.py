@@ -12,16 +12,8 @@ from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import clear_chunk
 from samediff.backends.native.nest import is_multiple
 from samediff.backends.native.partials import Partial
-from samediff.backends.native.tasks import (
-    Argument,
-    Axis,
-    Buffer,
-    Extent,
-    Pointer,
-    Task,
-    View,
-    footprint,
-)
+from samediff.backends.native.tasks import Argument, Axis, Extent, Pointer, Task, footprint
+from samediff.backends.regions.buffers import Buffer, View
 from samediff.compiler.layout import Layout
 from samediff.graph.dtypes import DType
 from samediff.graph.sizes import Shape, Size, Symbol, ceil_divide, product, size_of, typical

@@ -6,39 +6,13 @@ from collections.abc import Sequence
 
 import attrs
 
-from samediff.backends.native.tasks import (
-    Axis,
-    Extent,
-    Pointer,
-    View,
-    footprint,
-)
+from samediff.backends.native.tasks import Axis, Extent, Pointer, footprint
+from samediff.backends.regions.loops import Operand
 from samediff.compiler.layout import runs
 from samediff.graph.sizes import Shape, Size, product, typical
-from samediff.ops.primitives.reduce import Reduction
 
 _ENOUGH_ROWS = 16
 _FEW_ELEMENTS = 4096
-
-
-@attrs.frozen
-class Indexing:
-    """An instruction whose values select, below `length`, how many strides to go on."""
-
-    index: int
-    stride: Size
-    length: Size
-
-
-@attrs.define
-class Operand:
-    """Memory that an instruction's value is loaded from, or that it is written to."""
-
-    view: View
-    value: int
-    writes: bool = False
-    reduction: Reduction | None = None
-    indexing: Indexing | None = None
 
 
 def _strided_count(operands: Sequence[Operand], axis: int) -> int:
@@ -115,4 +89,6 @@ class Nest:
         view, steps = operand.view, [self.strides[number][cut[-1]] for cut in self.cuts]
         touched = None if operand.indexing else footprint(view.layout)
         reads = not operand.writes or operand.indexing is not None
-        return Pointer(view.buffer, view.layout.offset, steps, touched, reads, operand.writes)
+        return Pointer(
+            view.buffer, view.layout.offset, steps, touched, reads, operand.writes, operand.is_piece
+        )

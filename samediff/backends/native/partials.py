@@ -3,16 +3,8 @@
 from __future__ import annotations
 
 from samediff.backends.native.codegen.combine import CombineKernel
-from samediff.backends.native.tasks import (
-    LANE_GAP,
-    Argument,
-    Axis,
-    Buffer,
-    Extent,
-    Pointer,
-    Task,
-    View,
-)
+from samediff.backends.native.tasks import LANE_GAP, Argument, Axis, Extent, Pointer, Task
+from samediff.backends.regions.buffers import Buffer, View
 from samediff.compiler.layout import Layout
 from samediff.compiler.memory import ALIGNMENT
 from samediff.graph.dtypes import DType

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from samediff.backends.backend import Run
-from samediff.backends.native.builder import Builder
+from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.codegen.machine import Outcome, Register, TableWord
 from samediff.backends.native.jit import shared_jit
 from samediff.backends.native.pool import aligned_bytes, shared_pool
 from samediff.backends.native.stages import schedule
 from samediff.backends.native.table import Table
-from samediff.backends.native.tasks import View
+from samediff.backends.regions.buffers import View
 from samediff.compiler.specialization import Computation
 from samediff.errors import SameDiffError
 from samediff.graph import sizes
@@ -34,7 +34,7 @@ class Region:
             (v, View.new(v.dtype, v.sizes, next(registers)).buffer) for v in computation.outputs
         ]
         updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
-        block = Builder(inputs, shared_jit().target, registers).compute(outputs, updates)
+        block = TaskBuilder(inputs, shared_jit().target, registers).compute(outputs, updates)
         self._table = Table(list(schedule(block)), 2 + len(inputs) + len(outputs), next(registers))
         self._arenas: list[Array] = []
 

@@ -13,16 +13,8 @@ from typing import TypeAlias
 
 import attrs
 
-from samediff.backends.native.tasks import (
-    Block,
-    Buffer,
-    Command,
-    Control,
-    Label,
-    Pointer,
-    Task,
-    Work,
-)
+from samediff.backends.native.tasks import Command, Control, Label, Pointer, Task, Work
+from samediff.backends.regions.buffers import Block, Buffer
 from samediff.graph.sizes import Size
 
 
@@ -64,7 +56,7 @@ class _Dependency:
     pointers: tuple[Pointer, Pointer] | None = None
 
 
-def schedule(block: Block) -> Iterator[Item]:
+def schedule(block: Block[Work]) -> Iterator[Item]:
     levels, cuts = _assign_levels(block)
     groups: dict[tuple[int, object], Stage | Control] = {}
     for work in block.work:
@@ -94,7 +86,7 @@ def is_cut_in_order(pointer: Pointer, extent: Size, step: Size) -> bool:
     return extent * step == pointer.buffer.size
 
 
-def _dependencies(block: Block) -> Iterator[_Dependency]:
+def _dependencies(block: Block[Work]) -> Iterator[_Dependency]:
     writes: dict[Buffer, list[tuple[Work, Pointer]]] = defaultdict(list)
     reads: dict[Buffer, list[tuple[Work, Pointer]]] = defaultdict(list)
     protected = {buffer.storage for buffer in block.protected}
@@ -134,7 +126,7 @@ def _can_share_stage(
     )
 
 
-def _assign_levels(block: Block) -> tuple[dict[Work, int], dict[Work, int | None]]:
+def _assign_levels(block: Block[Work]) -> tuple[dict[Work, int], dict[Work, int | None]]:
     """Each task goes as early as it can, unless it can then join the stage of its first user."""
     before: dict[Work, list[_Dependency]] = defaultdict(list)
     after: dict[Work, list[_Dependency]] = defaultdict(list)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
 
@@ -9,49 +10,13 @@ import attrs
 
 from samediff.backends.native.codegen.kernel import Kernel
 from samediff.backends.native.codegen.machine import Opcode
+from samediff.backends.regions.buffers import Block, Buffer
 from samediff.compiler.layout import Layout
-from samediff.graph.dtypes import DType
 from samediff.graph.node import Node
-from samediff.graph.sizes import Shape, Size, Symbol, product
+from samediff.graph.sizes import Size, Symbol
 
 # The bytes between what two threads write. Prefetchers run far ahead, and would steal nearer lines.
 LANE_GAP = 4096 + 64
-
-
-@attrs.define(eq=False)
-class Buffer:
-    """Memory for `size` elements and `slack` more.
-
-    It lies in the arena, unless a `register` holds its address or it `lives_in` another buffer.
-    """
-
-    dtype: DType
-    size: Size
-    slack: Size = 0
-    register: int | None = None
-    lives_in: Buffer | None = None
-
-    @property
-    def storage(self) -> Buffer:
-        return self if self.lives_in is None else self.lives_in.storage
-
-
-@attrs.frozen
-class View:
-    buffer: Buffer
-    layout: Layout
-
-    @classmethod
-    def new(cls, dtype: DType, shape: Shape, register: int | None = None) -> View:
-        return cls(Buffer(dtype, product(shape), register=register), Layout.dense(shape))
-
-    @property
-    def is_whole(self) -> bool:
-        layout = self.layout
-        return layout.is_dense and layout.offset == 0 and product(layout.shape) == self.buffer.size
-
-    def laid_out(self, layout: Layout) -> View:
-        return View(self.buffer, layout)
 
 
 @attrs.frozen
@@ -154,7 +119,7 @@ class Command:
 class Control:
     """A loop or a branch. Seen from outside, it is one task that touches `pointers`."""
 
-    code: Sequence[Command | Label | Block]
+    code: Sequence[Command | Label | Block[Work]]
     pointers: Sequence[Pointer]
     axes: Sequence[Axis] = ()
     overwritable: Sequence[tuple[Pointer, Pointer]] = ()
@@ -164,22 +129,10 @@ class Control:
 Work: TypeAlias = Task | Control
 
 
-@attrs.define(eq=False)
-class Block:
-    """Work in an order that can run.
-
-    Attributes:
-        protected: Buffers that must not change before all that may stop the run has passed.
-    """
-
-    work: list[Work] = attrs.Factory(list)
-    protected: set[Buffer] = attrs.Factory(set)
-
-
 def footprint(layout: Layout) -> Hashable:
     moving = (
         pair
         for pair in zip(layout.shape, layout.strides, strict=True)
         if pair[0] != 1 and pair[1] != 0
     )
-    return layout.offset, frozenset(moving)
+    return layout.offset, frozenset(Counter(moving).items())

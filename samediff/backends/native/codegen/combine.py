@@ -8,6 +8,7 @@ from samediff.backends.native.codegen import scalars
 from samediff.backends.native.codegen.ir import Type
 from samediff.backends.native.codegen.kernel import KernelFunction, memory_element
 from samediff.backends.native.codegen.target import Target
+from samediff.backends.regions.loops import REDUCERS
 from samediff.graph.dtypes import DType
 from samediff.ops.primitives.reduce import Reduction
 
@@ -31,7 +32,7 @@ class CombineKernel:
             first = parts.at(type.element, vectors.index)
             with function.loop(1, count, carried=[first.load(type, mask)]) as others:
                 part = first.at(type.element, others.index * stride).load(type, mask)
-                reducer = scalars.REDUCERS[self.reduction]
+                reducer = REDUCERS[self.reduction]
                 others.carried = [scalars.apply(reducer, [*others.carried, part], self.source)]
             (total,) = others.carried
             if self.source != self.result:

@@ -11,6 +11,7 @@ from samediff.backends.native.codegen import scalars
 from samediff.backends.native.codegen.ir import I64, Type, Value
 from samediff.backends.native.codegen.kernel import KernelFunction, memory_element
 from samediff.backends.native.codegen.target import Target
+from samediff.backends.regions.loops import REDUCERS, Instruction
 from samediff.graph.dtypes import BOOL, HALVES, DType
 from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, neutral_element
 
@@ -33,19 +34,6 @@ class Access:
     dtype: DType
     track: int
     index: int | None = None
-
-
-@attrs.frozen
-class Instruction:
-    """A primitive on earlier instructions, or "load", "constant" or "checked".
-
-    `detail` is the number of a load's access, or the bytes of a constant.
-    """
-
-    op_name: str
-    dtype: DType
-    operands: tuple[int, ...] = ()
-    detail: int | bytes = 0
 
 
 @attrs.frozen
@@ -128,7 +116,7 @@ class _Emitter:
 
     def _combine(self, output: Output, a: Value, b: Value) -> Value:
         assert output.reduction
-        return scalars.apply(scalars.REDUCERS[output.reduction], [a, b], self._accumulator(output))
+        return scalars.apply(REDUCERS[output.reduction], [a, b], self._accumulator(output))
 
     def emit(self) -> str:
         function, kernel = self.function, self.kernel

@@ -136,8 +136,6 @@ COSTS |= dict.fromkeys(["exp", "expm1", "tanh", "log"], 24) | dict.fromkeys(
     ["log1p", "sin", "cos"], 40
 )
 
-REDUCERS = {"sum": "add", "max": "maximum", "min": "minimum"}
-
 
 def apply(op_name: str, operands: Sequence[Value], dtype: DType) -> Value:
     """A primitive whose last operand has `dtype`."""

@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
-from samediff.backends.native import loop_tasks
-from samediff.backends.native.codegen.target import Target
-from samediff.backends.native.tasks import Block, Buffer, View, Work
+from samediff.backends.regions.buffers import Block, Buffer, View, W, Work
+from samediff.backends.regions.loops import Loop
 from samediff.compiler.layout import Layout
 
 
 def update(
-    block: Block, new_values: Mapping[Buffer, Buffer], target: Target, *, protects: bool
+    block: Block[W],
+    new_values: Mapping[Buffer, Buffer],
+    work_for: Callable[[Loop], Sequence[W]],
+    *,
+    protects: bool,
 ) -> None:
     """Make each buffer's contents end up in the buffer that it maps to.
 
-    The task that computes a value writes it there directly, if all readers of the old value can go
+    The work that computes a value writes it there directly, if all readers of the old value can go
     first, and with `protects` also all that may stop the run. Otherwise it is copied at the end.
     """
-    writers: dict[Buffer, list[Work]] = defaultdict(list)
-    readers: dict[Buffer, list[Work]] = defaultdict(list)
-    late: dict[Work, None] = {}
+    writers: dict[Buffer, list[W]] = defaultdict(list)
+    readers: dict[Buffer, list[W]] = defaultdict(list)
+    late: dict[W, None] = {}
     tainted: set[Buffer] = set()
     for work in block.work:
         written = {pointer.buffer for pointer in work.pointers if pointer.writes}
@@ -33,7 +36,7 @@ def update(
             (writers if buffer in written else readers)[buffer].append(work)
 
     can_wait = not protects or not any(work.may_stop for work in late)
-    copies: list[Work] = []
+    copies: list[W] = []
     for new, old in new_values.items():
         writer, *others = writers[new]
         is_last_reader = all(reader is writer or reader not in late for reader in readers[old])
@@ -41,7 +44,7 @@ def update(
             new.lives_in = old
         else:
             source, destination = (View(buffer, Layout.dense((old.size,))) for buffer in (new, old))
-            copies += loop_tasks.copy(source, destination, target)
+            copies += work_for(Loop.copying(source, destination))
     block.work = [*(work for work in block.work if work not in late), *late, *copies]
     block.protected.update(new_values.values() if protects else ())
 

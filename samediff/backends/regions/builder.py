@@ -1,0 +1,217 @@
+"""From a region's nodes to work on buffers."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Generic
+
+from samediff.backends.regions import in_place
+from samediff.backends.regions.buffers import Block, Buffer, View, W
+from samediff.backends.regions.loops import Indexing, Instruction, Loop
+from samediff.compiler.fusion import Fused, fuse, iterated_shape
+from samediff.compiler.layout import Layout
+from samediff.graph.node import Node
+from samediff.graph.op import AnyOp
+from samediff.graph.sizes import Size, product
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import nodes_for
+from samediff.ops.control.calls import after
+from samediff.ops.primitives.patches import disjoint_parts, unpatch
+from samediff.ops.primitives.reduce import reduce
+from samediff.ops.primitives.take import take, untake
+from samediff.ops.primitives.views import join, unwindow, with_size
+
+
+class Builder(abc.ABC, Generic[W]):
+    """Builds the block for a region, or for a body inside it.
+
+    All that is a loop is built here. A back end turns loops into its own work, and adds `methods`
+    for the other primitives. `views` says where each variable's elements lie, and starts with the
+    inputs. With `protects`, no input is overwritten if the run stops.
+    """
+
+    def __init__(self, views: Mapping[SDVariable, View], *, protects: bool) -> None:
+        self.views = dict(views)
+        self.block: Block[W] = Block()
+        self._protects = protects
+        self._given = {view.buffer for view in views.values()}
+
+    @classmethod
+    def builds(cls, op: AnyOp) -> bool:
+        return op in cls.methods or op is reduce or op.is_view or op.is_elementwise
+
+    @abc.abstractmethod
+    def work_for(self, loop: Loop) -> Sequence[W]: ...
+
+    def add(self, loop: Loop) -> None:
+        self.block.work += self.work_for(loop)
+
+    def compute(
+        self,
+        outputs: Sequence[tuple[SDVariable, Buffer]],
+        updates: Sequence[tuple[SDVariable, Buffer]] = (),
+    ) -> Block[W]:
+        """Write each variable to its buffer. Those of `updates` also hold inputs."""
+        results = [variable for variable, _ in (*outputs, *updates)]
+        for item in fuse(nodes_for(results, self.views.__contains__), results):
+            if isinstance(item, Fused):
+                self._fused(item)
+            else:
+                self.methods[item.op](self, item)
+        for variable, buffer in outputs:
+            if not self._is_movable(view := self.view(variable)):
+                view = self.copied(view)
+            view.buffer.lives_in = buffer
+        new_values = {}
+        for variable, buffer in updates:
+            view = self.view(variable)
+            if view.buffer is not buffer or not view.is_whole:
+                is_own = self._is_movable(view) and view.buffer not in new_values
+                new_values[(view if is_own else self.copied(view)).buffer] = buffer
+        in_place.update(self.block, new_values, self.work_for, protects=self._protects)
+        return self.block
+
+    def _is_movable(self, view: View) -> bool:
+        return view.is_whole and view.buffer not in self._given and view.buffer.lives_in is None
+
+    def view(self, variable: SDVariable) -> View:
+        if variable not in self.views and variable.stored is not None:
+            self.views[variable] = self._number(variable)
+        for node in nodes_for([variable], lambda v: v in self.views or v.stored is not None):
+            source = self.view(node.inputs[0])
+            layout = source.layout.viewed_by(node)
+            if layout is None:
+                source, layout = self.copied(source), Layout.dense(node.output.sizes)
+            self.views[node.output] = source.laid_out(layout)
+        return self.views[variable]
+
+    def _number(self, variable: SDVariable) -> View:
+        assert variable.stored is not None
+        view = View.new(variable.dtype, variable.sizes)
+        self.add(Loop.filling(view, variable.stored.reshape(())))
+        return view
+
+    def new(self, variable: SDVariable) -> View:
+        self.views[variable] = View.new(variable.dtype, variable.sizes)
+        return self.views[variable]
+
+    def copied(self, source: View) -> View:
+        result = View.new(source.buffer.dtype, source.layout.shape)
+        self.add(Loop.copying(source, result))
+        return result
+
+    def _fused(self, group: Fused) -> None:
+        loop = Loop(group.space)
+        values: dict[SDVariable, int] = {}
+        loads: dict[View, int] = {}
+
+        def spread(view: View, node: Node) -> View:
+            return view.laid_out(view.layout.expanded(iterated_shape(node)).squeezed())
+
+        def value_of(operand: SDVariable, node: Node) -> int:
+            operand = group.inner.get(operand, operand)
+            if operand not in values and operand.stored is not None and operand.is_number:
+                values[operand] = loop.constant(operand.stored)
+            if operand in values:
+                return values[operand]
+            view = spread(self.view(operand), node)
+            if view not in loads:
+                loads[view] = loop.load(view)
+            return loads[view]
+
+        reduced: dict[SDVariable, int] = {}
+        for node in group.nodes:
+            operands = [value_of(operand, node) for operand in node.inputs]
+            if node.op is reduce:
+                reduced[node.output] = operands[0]
+            else:
+                values[node.output] = loop.compute(node, operands)
+        for variable in group.stored:
+            assert variable.node
+            view = spread(self.new(variable), variable.node)
+            if variable in reduced:
+                loop.store(view, reduced[variable], variable.node.attributes["kind"])
+            else:
+                loop.store(view, values[variable])
+        self.add(loop)
+
+    def _join(self, node: Node) -> None:
+        axis, parts = node.attributes["axis"], [*map(self.view, node.inputs)]
+        result, rank = self.new(node.output), node.output.rank
+        start: Size = 0
+        for part in parts:
+            starts = with_size((0,) * rank, axis, start)
+            piece = result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
+            self.add(Loop.copying(part, piece, is_piece=True))
+            start += part.layout.shape[axis]
+
+    def _after(self, node: Node) -> None:
+        x, signal = map(self.view, node.inputs)
+        loop = Loop.copying(x, self.new(node.output))
+        loop.awaited.append(signal.buffer)
+        self.add(loop)
+
+    def zeros(self, variable: SDVariable) -> View:
+        self.add(Loop.filling(self.new(variable), 0))
+        return self.views[variable]
+
+    def _unwindow(self, node: Node) -> None:
+        part, result = self.view(node.inputs[0]), self.zeros(node.output)
+        layout = result.layout.windowed(
+            node.attributes["starts"], node.attributes["steps"], part.layout.shape
+        )
+        self.add(Loop.copying(part, result.laid_out(layout)))
+
+    def _unpatch(self, node: Node) -> None:
+        windows, shape = self.view(node.inputs[0]), node.inputs[0].sizes
+        geometry = node.attributes["strides"], node.attributes["dilations"]
+        parts = list(disjoint_parts(shape, *geometry))
+        covers_all = len(parts) == 1 and product(shape) == product(node.output.sizes)
+        result = self.new(node.output) if covers_all else self.zeros(node.output)
+        places = result.laid_out(result.layout.patched(shape, *geometry))
+        for number, (starts, lengths) in enumerate(parts):
+            source, target = (
+                view.laid_out(view.layout.windowed(starts, [1] * len(shape), lengths))
+                for view in (windows, places)
+            )
+            loop = Loop(lengths)
+            value = loop.load(source)
+            if number:
+                value = loop.add(Instruction("add", node.output.dtype, (loop.load(target), value)))
+            loop.store(target, value)
+            self.add(loop)
+
+    def _indexed(self, node: Node, table: View, rows: View) -> tuple[Loop, View, Indexing]:
+        """A loop over `rows`, and the view and the indexing that reach their places in `table`."""
+        axis, space, indices = node.attributes["axis"], rows.layout.shape, self.view(node.inputs[1])
+        loop = Loop(space)
+        along = Layout(
+            space,
+            with_size((0,) * len(space), axis, *indices.layout.strides),
+            indices.layout.offset,
+        )
+        shape, strides, offset = table.layout.shape, table.layout.strides, table.layout.offset
+        indexing = Indexing(loop.load(indices.laid_out(along)), strides[axis], shape[axis])
+        return loop, table.laid_out(Layout(space, with_size(strides, axis, 0), offset)), indexing
+
+    def _take(self, node: Node) -> None:
+        table, rows = self.view(node.inputs[0]), self.new(node.output)
+        loop, places, indexing = self._indexed(node, table, rows)
+        loop.store(rows, loop.load(places, indexing))
+        self.add(loop)
+
+    def _untake(self, node: Node) -> None:
+        rows, table = self.view(node.inputs[0]), self.zeros(node.output)
+        loop, places, indexing = self._indexed(node, table, rows)
+        loop.store(places, loop.load(rows), "sum", indexing)
+        self.add(loop)
+
+    methods: ClassVar[Mapping[AnyOp, Callable[..., None]]] = {
+        join: _join,
+        unwindow: _unwindow,
+        unpatch: _unpatch,
+        after: _after,
+        take: _take,
+        untake: _untake,
+    }
