@@ -8,27 +8,22 @@ donated buffers, trusted inputs.
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import median_ms
+from benchmarks import operations
+from benchmarks.harness import Result, median_ms
 from benchmarks.workloads import Tensors, Workload, build
 
 RATE = 1e-3
 
-Engine = tuple[Callable[[], float], Callable[[str], Any]]
+Engine = tuple[Callable[..., float], Callable[[str], Any]]
 """A function that takes a step, and one that reads a parameter."""
-
-
-def _rational_tanh(library: Any, x: Any) -> Any:
-    u = x * (2 / 3)
-    square = u * u
-    return 1.7159 * library.sign(u) * (1 - 1 / (1 + abs(u) + square + 1.41645 * square * square))
 
 
 def _adam(sqrt: Any, p: Any, m: Any, v: Any, g: Any, t: Any) -> tuple[Any, Any, Any]:
@@ -38,25 +33,8 @@ def _adam(sqrt: Any, p: Any, m: Any, v: Any, g: Any, t: Any) -> tuple[Any, Any, 
 
 def torch_engine(work: Workload, compiled: bool = False) -> Engine:
     import torch
-    from torch.nn import functional
 
-    def second(u: Any, x: Any) -> Any:
-        x = x.detach().requires_grad_()
-        (slope,) = torch.autograd.grad(u(x).sum(), x, create_graph=True)
-        return torch.autograd.grad(slope.sum(), x, create_graph=True)[0]
-
-    def second_functional(u: Any, x: Any) -> Any:
-        return torch.func.grad(lambda a: torch.func.grad(lambda b: u(b).sum())(a).sum())(x)
-
-    f = SimpleNamespace(
-        **{
-            name: getattr(functional, name)
-            for name in ("linear", "relu", "softsign", "cross_entropy")
-        },
-        **{name: getattr(torch, name) for name in ("tanh", "minimum", "mean")},
-        rational_tanh=partial(_rational_tanh, torch),
-        second_derivative=second_functional if compiled else second,
-    )
+    f = operations.for_torch(compiled)
     p = {name: torch.tensor(value, requires_grad=True) for name, value in work.parameters.items()}
     adam = torch.optim.Adam(p.values(), RATE, fused=True)
 
@@ -79,19 +57,7 @@ def jax_engine(work: Workload) -> Engine:
     import jax
     import jax.numpy as jnp
 
-    f = SimpleNamespace(
-        **{name: getattr(jnp, name) for name in ("tanh", "minimum", "mean")},
-        linear=lambda x, w, b: x @ w.T + b,
-        relu=jax.nn.relu,
-        softsign=jax.nn.soft_sign,
-        rational_tanh=partial(_rational_tanh, jnp),
-        cross_entropy=lambda z, y: (
-            -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], 1).mean()
-        ),
-        second_derivative=lambda u, x: jax.grad(lambda a: jax.grad(lambda b: u(b).sum())(a).sum())(
-            x
-        ),
-    )
+    f = operations.for_jax()
 
     @partial(jax.jit, donate_argnums=(0, 1))
     def update(state: Tensors, t: Any, batch: Tensors) -> Any:
@@ -105,9 +71,9 @@ def jax_engine(work: Workload) -> Engine:
     }
     t = jnp.zeros(())
 
-    def step() -> float:
+    def step(batch: Tensors = work.batch) -> float:
         nonlocal state, t
-        state, t, loss = update(state, t, work.batch)
+        state, t, loss = update(state, t, batch)
         return float(loss)
 
     return step, lambda name: np.array(state[name][0])
@@ -117,19 +83,7 @@ def tensorflow_engine(work: Workload, xla: bool = False) -> Engine:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     import tensorflow as tf
 
-    f = SimpleNamespace(
-        linear=lambda x, w, b: tf.nn.bias_add(tf.matmul(x, w, transpose_b=True), b),
-        tanh=tf.tanh,
-        relu=tf.nn.relu,
-        softsign=tf.nn.softsign,
-        rational_tanh=partial(_rational_tanh, tf),
-        minimum=tf.minimum,
-        mean=tf.reduce_mean,
-        cross_entropy=lambda z, y: tf.reduce_mean(
-            tf.nn.sparse_softmax_cross_entropy_with_logits(y, z)
-        ),
-        second_derivative=lambda u, x: tf.gradients(tf.gradients(u(x), x)[0], x)[0],
-    )
+    f = operations.for_tensorflow()
     p, m, v = ({name: tf.Variable(a * k) for name, a in work.parameters.items()} for k in (1, 0, 0))
     t = tf.Variable(0.0)
 
@@ -159,15 +113,7 @@ def pytensor_engine(work: Workload) -> Engine:
     import pytensor
     import pytensor.tensor as pt
 
-    f = SimpleNamespace(
-        **{name: getattr(pt, name) for name in ("tanh", "minimum", "mean")},
-        linear=lambda x, w, b: x @ w.T + b,
-        relu=lambda x: pt.maximum(x, 0),
-        softsign=lambda x: x / (1 + abs(x)),
-        rational_tanh=partial(_rational_tanh, pt),
-        cross_entropy=lambda z, y: -pt.special.log_softmax(z, -1)[pt.arange(z.shape[0]), y].mean(),
-        second_derivative=lambda u, x: pt.grad(pt.grad(u(x).sum(), x).sum(), x),
-    )
+    f = operations.for_pytensor()
     p, m, v = (
         {name: pytensor.shared(a * k, shape=a.shape) for name, a in work.parameters.items()}
         for k in (1, 0, 0)
@@ -184,21 +130,12 @@ def pytensor_engine(work: Workload) -> Engine:
     return lambda: float(run(*work.batch.values())), lambda name: p[name].get_value()
 
 
-def samediff_model(work: Workload) -> Any:
+def samediff_model(work: Workload, backend: str | None = None) -> Any:
     from samediff import SameDiff, TrainingConfig
     from samediff.updaters import Adam
 
-    sd = SameDiff()
-    f = SimpleNamespace(
-        **{
-            name: getattr(sd.nn, name)
-            for name in ("linear", "tanh", "relu", "softsign", "rational_tanh")
-        },
-        minimum=sd.math.minimum,
-        mean=sd.mean,
-        cross_entropy=lambda z, y: sd.loss.sparse_softmax_cross_entropy(labels=y, logits=z),
-        second_derivative=lambda u, x: sd.gradients(sd.gradients(u(x), [x])[0], [x])[0],
-    )
+    sd = SameDiff(backend)
+    f = operations.for_samediff(sd)
     p = {name: sd.var(name, value) for name, value in work.parameters.items()}
     batch = {
         name: sd.placeholder(name, (None, *a.shape[1:]), a.dtype) for name, a in work.batch.items()
@@ -224,12 +161,22 @@ ENGINES: dict[str, Callable[[Workload], Engine]] = {
 }
 
 
-def main(engine: str, workload: str) -> None:
-    work = build(workload)
-    step, read = ENGINES[engine](work)
+def first_steps(work: Workload, engine: Engine) -> Result:
+    """What shows that an engine computes the same as the others."""
+    step, read = engine
     losses = [step() for _ in range(5)]
-    moved = [float(np.linalg.norm(read(name) - start)) for name, start in work.parameters.items()]
-    print(json.dumps({"losses": losses, "moved": moved, "ms": median_ms(step)}))
+    # Softmax ignores a key's bias, so Adam moves that by rounding errors alone.
+    learned = {name: v for name, v in work.parameters.items() if not re.match(r"key\d+_bias", name)}
+    return {
+        "losses": losses,
+        "moved": [float(np.linalg.norm(read(n) - v)) for n, v in learned.items()],
+    }
+
+
+def main(name: str, workload: str) -> None:
+    work = build(workload)
+    engine = ENGINES[name](work)
+    print(json.dumps(first_steps(work, engine) | {"ms": median_ms(engine[0])}))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,3 +71,7 @@ def report(
         flush=True,
     )
     return ratio
+
+
+def summarize(ratios: Sequence[float]) -> None:
+    print(f"geometric mean {np.exp(np.log(ratios).mean()):.2f}x, worst {np.min(ratios):.2f}x")

@@ -8,8 +8,10 @@ import argparse
 import numpy as np
 
 from benchmarks.engines import ENGINES
-from benchmarks.harness import Result, best_of_both_allocators, report
+from benchmarks.harness import Result, best_of_both_allocators, report, summarize
 from benchmarks.workloads import SIZES
+
+DENSE = ("mlp", "pinn", "chain")  # PyTensor has no ops of its own for the others.
 
 
 def agree(run: Result, reference: Result) -> bool:
@@ -24,9 +26,10 @@ def main() -> None:
     arguments = parser.parse_args()
     engines, ratios = dict.fromkeys(["torch", *arguments.peers, "samediff"]), []
     for name in arguments.workloads or SIZES:
-        runs = {e: best_of_both_allocators("benchmarks.engines", e, name) for e in engines}
+        able = [e for e in engines if e != "pytensor" or name.startswith(DENSE)]
+        runs = {e: best_of_both_allocators("benchmarks.engines", e, name) for e in able}
         ratios.append(report(name, runs, agree))
-    print(f"geometric mean {np.exp(np.log(ratios).mean()):.2f}x, worst {np.min(ratios):.2f}x")
+    summarize(ratios)
 
 
 if __name__ == "__main__":
