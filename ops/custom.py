@@ -69,7 +69,7 @@ def numpy_function(
 
 def _read_only(array: Array) -> Array:
     """The function must not change a feed or a variable's value."""
-    view = array.view()
+    view: Array = arrays.on_host(array).view()
     view.flags.writeable = False
     return view
 

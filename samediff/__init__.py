@@ -6,6 +6,7 @@ from samediff.backends import eager as _eager
 from samediff.errors import (
     ArgumentError,
     BackendError,
+    DeviceMemoryError,
     DTypeError,
     FeedError,
     GradientCheckError,
@@ -34,6 +35,7 @@ __all__ = [
     "ArgumentError",
     "BackendError",
     "DTypeError",
+    "DeviceMemoryError",
     "FeedError",
     "GradientCheckError",
     "GraphError",

@@ -89,7 +89,18 @@ class ModelFormatError(SameDiffError, ValueError):
 
 
 class BackendError(SameDiffError, RuntimeError):
-    """A back end cannot start."""
+    """A back end cannot start, or what it runs on has failed."""
+
+
+class DeviceMemoryError(SameDiffError, MemoryError):
+    """The GPU has too little memory."""
+
+    @classmethod
+    def because(cls, cause: object) -> Self:
+        return cls(
+            f"the GPU is out of memory ({cause}); use a smaller batch or sd.recompute, "
+            "or free what other arrays and processes hold"
+        )
 
 
 def suggest(wrong: str, names: Iterable[str]) -> str:

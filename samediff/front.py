@@ -38,7 +38,7 @@ class SameDiff(namespaces.BaseOps):
     """A graph of tensor ops that can be run, differentiated and trained.
 
     Args:
-        backend: "native" or "numpy". None reads ``SAMEDIFF_BACKEND``, and else means "native".
+        backend: "native", "numpy" or "cupy". None reads ``SAMEDIFF_BACKEND``, else is "native".
         seed: Makes initial values and shuffling repeatable.
         dtype: The float dtype of whatever names none.
     """

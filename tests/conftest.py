@@ -1,3 +1,4 @@
+import importlib
 import os
 import tempfile
 
@@ -6,6 +7,7 @@ import pytest
 
 from samediff import SameDiff
 from samediff.backends.native.pool import shared_pool
+from tests.cuda import stand_in
 
 # Tests neither read nor fill the user's kernel cache.
 _cache = tempfile.TemporaryDirectory(prefix="samediff-tests-")
@@ -22,12 +24,43 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu", action="store_true", help="run only the CuPy back end's tests, on a real GPU"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("gpu"):
+        items[:] = [item for item in items if item.get_closest_marker("cupy")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("needs_gpu") and not item.config.getoption("gpu"):
+        pytest.skip("needs --gpu")
+    if item.get_closest_marker("needs_stand_in") and item.config.getoption("gpu"):
+        pytest.skip("looks inside the stand-in")
+
+
 def pytest_unconfigure():
     _cache.cleanup()
 
 
-@pytest.fixture(params=["numpy", "native"])
+@pytest.fixture(scope="session")
+def cupy(request, tmp_path_factory):
+    """CuPy, on a real GPU with --gpu, and else on the stand-in."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.config.getoption("gpu"):
+            if not stand_in.IS_AVAILABLE:
+                pytest.skip("the stand-in for a GPU needs CuPy and g++")
+            stand_in.install(patch, tmp_path_factory.mktemp("kernels"))
+        yield importlib.import_module("cupy")
+
+
+@pytest.fixture(params=["numpy", "native", pytest.param("cupy", marks=pytest.mark.cupy)])
 def backend(request):
+    if request.param == "cupy":
+        request.getfixturevalue("cupy")
     return request.param
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-import numpy as np
-
-from samediff.backends.backend import Backend
+from samediff.backends.backend import NUMPY, Backend
+from samediff.backends.cuda import INSTALL_HINT
 from samediff.errors import BackendError
 
 
@@ -15,7 +14,7 @@ def backend_named(name: str | None) -> Backend:
     source = "" if name is not None else " in SAMEDIFF_BACKEND"
     name = name if name is not None else os.environ.get("SAMEDIFF_BACKEND") or "native"
     if name == "numpy":
-        return Backend(name, np)
+        return NUMPY
     if name == "native":
         try:
             from samediff.backends.native.backend import NativeBackend  # noqa: PLC0415 - loads LLVM
@@ -26,5 +25,11 @@ def backend_named(name: str | None) -> Backend:
             ) from error
         return NativeBackend()
     if name == "cupy":
-        raise BackendError("the cupy back end cannot start: this version has no GPU support")
-    raise BackendError(f"expected the back end 'native' or 'numpy'{source}, got {name!r}")
+        try:
+            from samediff.backends.cuda.backend import CudaBackend  # noqa: PLC0415 - loads CuPy
+        except ImportError as error:
+            raise BackendError(
+                f"the cupy back end cannot start, as CuPy does not load: {error}; {INSTALL_HINT}"
+            ) from error
+        return CudaBackend()
+    raise BackendError(f"expected the back end 'native', 'numpy' or 'cupy'{source}, got {name!r}")

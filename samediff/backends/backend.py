@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, TypeVar
 
 import attrs
+import numpy as np
 
+from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
 from samediff.graph.dtypes import Array, DType
 from samediff.graph.node import Node
+from samediff.graph.op import AnyOp
 from samediff.graph.sizes import SizeValues
+from samediff.graph.subgraph import Subgraph
+from samediff.graph.walk import nodes_for
+
+if TYPE_CHECKING:
+    from samediff.backends.program import Program
+
+R = TypeVar("R")
 
 Run: TypeAlias = Callable[[tuple[Array, ...]], Sequence[Array]]
 """Computes outputs from inputs of fixed shapes."""
@@ -32,22 +42,55 @@ class Step(Protocol):
 class Backend:
     """Runs each primitive with the array module `xp`. A subclass may compile whole regions."""
 
+    program_type: ClassVar[type[Program] | None] = None
+    """What takes users' feeds, if the usual `Program` will not do."""
+
     def __init__(self, name: str, xp: Any) -> None:
         self.name = name
         self.xp = xp
 
+    def serving(self, function: Callable[..., R], *arguments: Any) -> R:
+        """Call a function that computes on this back end."""
+        return function(*arguments)
+
+    def place(
+        self, array: Array, order: Literal["C"] | None = None, *, copy: bool = False
+    ) -> Array:
+        """The array in this back end's memory."""
+        return np.asarray(array, order=order, copy=copy or None)
+
     def store(self, array: Array) -> Array:
         """A copy of a host array, to serve as a variable's value."""
-        stored: Array = self.xp.array(array, order="C")
-        return stored
+        return np.array(array, order="C")
+
+    def overwrite(self, stored: Array, array: Array) -> None:
+        stored[...] = array
 
     def fetch(self, stored: Array) -> Array:
         """A copy on the host."""
         return stored.copy()
 
-    def can_compile(self, node: Node) -> bool:
+    def claims(self, op: AnyOp) -> bool:
+        """Whether it compiles a composite as a whole."""
         return False
+
+    def compiles(self, node: Node) -> bool:
+        """Whether it has code for a node on tensors, leaving aside the node's bodies."""
+        return False
+
+    def can_compile(self, node: Node) -> bool:
+        if not self.compiles(node) or any(v.type.element for v in (*node.inputs, *node.outputs)):
+            return False
+        bodies = [body for body in node.attributes.values() if isinstance(body, Subgraph)]
+        return all(map(self._can_compile_body, bodies))
+
+    def _can_compile_body(self, body: Subgraph) -> bool:
+        nodes = nodes_for(body.results, set(body.parameters).__contains__)
+        return isinstance(body, PlannedBody) and all(map(self.can_compile, nodes))
 
     def compile(self, region: Computation) -> Step:
         """A step that takes C-contiguous arrays, gives new ones, and makes the updates."""
         raise NotImplementedError
+
+
+NUMPY = Backend("numpy", np)

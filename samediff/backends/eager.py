@@ -7,48 +7,59 @@ from typing import Any
 
 import numpy as np
 
-from samediff.backends.backend import Backend, Context
+from samediff.backends import backend_named
+from samediff.backends.backend import NUMPY, Context
 from samediff.backends.interpreter import Function
 from samediff.compiler.specialization import Computation
 from samediff.errors import ArgumentError, DTypeError, ShapeError
 from samediff.graph import arrays
-from samediff.graph.dtypes import FLOAT32, Array
+from samediff.graph.dtypes import FLOAT32, Array, as_dtype
 from samediff.graph.graph import Graph
 from samediff.graph.inference import as_tuple
 from samediff.graph.op import AnyOp
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 
-_CONTEXT = Context(Backend("numpy", np), FLOAT32, training=False)
-
 
 def run(op: AnyOp, args: Sequence[Any], kwargs: Mapping[str, Any], out: Array | None) -> Any:
-    graph = Graph(_CONTEXT.default_float)
+    graph = Graph(FLOAT32)
     given: dict[SDVariable, Array] = {}
 
     def stand_in(value: Any) -> Any:
         if isinstance(value, list | tuple):
             return [*map(stand_in, value)]
-        if not isinstance(value, np.ndarray):
+        if isinstance(value, np.ndarray):
+            array = arrays.as_array(value)
+        elif arrays.is_cupy(value):
+            array = value
+        else:
             return value
-        array = arrays.as_array(value)
-        variable = graph.parameter(TensorType(array.dtype, array.shape))
+        variable = graph.parameter(TensorType(as_dtype(array.dtype), array.shape))
         variable.label = "array"
         given[variable] = array
         return variable
 
     results = op.on(graph)(*map(stand_in, args), **{k: stand_in(v) for k, v in kwargs.items()})
-    values = Function(Computation(list(given), as_tuple(results)), _CONTEXT)(tuple(given.values()))
+    is_on_gpu = any(map(arrays.is_cupy, [out, *given.values()]))
+    backend = backend_named("cupy") if is_on_gpu else NUMPY
+    computation = Computation(list(given), as_tuple(results))
+    function = Function(computation, Context(backend, FLOAT32, training=False))
+    values = backend.serving(
+        lambda: function(
+            tuple(backend.place(a, "C" if is_on_gpu else None) for a in given.values())
+        )
+    )
     if out is None:
         return op.packed(values)
     _require_room(op, out, values)
-    out[...] = values[0]
+    out[...] = values[0] if arrays.is_cupy(out) else arrays.on_host(values[0])
     return out
 
 
 def _require_room(op: AnyOp, out: Array, values: Sequence[Array]) -> None:
     context = f"{op.op_name}.run"
-    if len(values) != 1 or not isinstance(out, np.ndarray) or not out.flags.writeable:
+    is_writable = arrays.is_cupy(out) or (isinstance(out, np.ndarray) and out.flags.writeable)
+    if len(values) != 1 or not is_writable:
         raise ArgumentError("expected out to be a writable array for the one result").within(
             context
         )

@@ -6,11 +6,12 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
+from typing import Literal
 
 import attrs
 import numpy as np
 
-from samediff.backends.backend import Context, Run, Step
+from samediff.backends.backend import NUMPY, Context, Run, Step
 from samediff.backends.caching import remember
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
@@ -83,7 +84,13 @@ class Function:
 
 class _Plan:
     def __init__(self, computation: Computation, arrays: Sequence[Array], context: Context) -> None:
-        found = specialize(computation, arrays, context.default_float, training=context.training)
+        found = specialize(
+            computation,
+            arrays,
+            context.default_float,
+            training=context.training,
+            claims=context.backend.claims,
+        )
         self.specialization: Specialization = found
         self.rest = Function(found.rest, context) if found.rest else None
         # What the rest overwrites must reach it as the very arrays that came in.
@@ -104,21 +111,25 @@ class Schedule:
         *,
         lends: bool = False,
     ) -> None:
-        self._xp = context.backend.xp
+        self._place = context.backend.place
         self._inputs, self._outputs = computation.inputs, computation.outputs
         given = set(computation.inputs)
         used = ancestors(computation.results, lambda v: v in given or v in from_sizes)
         self._fixed = [
             v for v in used if v not in given and (v in from_sizes or v.stored is not None)
         ]
-        self._prelude = [(n, _PrimitiveStep(n, context)) for n in nodes_for(self._fixed)]
+        on_host = attrs.evolve(context, backend=NUMPY)
+        self._prelude = [(n, _PrimitiveStep(n, on_host)) for n in nodes_for(self._fixed)]
 
         inputs = [*computation.inputs, *(v for v in self._fixed if v.stored is None)]
         outputs = [v for v in computation.outputs if not (lends and v in given)]
         work = Computation(inputs, outputs, computation.updates)
+        parts = partition(work, context.backend.can_compile)
+        if len(parts) == 1 and isinstance(parts[0], Computation):
+            parts = [attrs.evolve(parts[0], to_host=computation.to_host)]
         self._steps: list[tuple[Node | Computation, Step]] = [
             (p, _PrimitiveStep(p, context) if isinstance(p, Node) else context.backend.compile(p))
-            for p in partition(work, context.backend.can_compile)
+            for p in parts
         ]
         is_compiled = any(isinstance(part, Computation) for part, _ in self._steps)
         self._updates = {} if is_compiled else computation.updates
@@ -145,13 +156,16 @@ class Schedule:
         return functools.partial(self._run, runs, fixed)
 
     def _fixed_values(self, values: SizeValues) -> dict[SDVariable, Array]:
-        leaves = (v for v in ancestors(self._fixed) if v.stored is not None)
-        fixed = {variable: self._xp.asarray(variable.stored) for variable in leaves}
+        fixed = {v: v.stored for v in ancestors(self._fixed) if v.stored is not None}
         with np.errstate(all="ignore"):
             for node, step in self._prelude:
-                (result,) = step.bind(values)(tuple(fixed[v] for v in node.inputs))
-                fixed[node.output] = self._xp.asarray(result, order="C")
-        return fixed
+                (fixed[node.output],) = step.bind(values)(tuple(fixed[v] for v in node.inputs))
+        computed = (v for v in self._fixed if v.stored is None)
+        return self._constants | {v: self._place(fixed[v], "C") for v in computed}
+
+    @functools.cached_property
+    def _constants(self) -> dict[SDVariable, Array]:
+        return {v: self._place(v.stored) for v in self._fixed if v.stored is not None}
 
     @functools.cached_property
     def _expiring(self) -> list[list[SDVariable]]:
@@ -169,18 +183,18 @@ class Schedule:
     def _run(
         self, runs: Sequence[Run], fixed: dict[SDVariable, Array], arrays: tuple[Array, ...]
     ) -> list[Array]:
-        xp = self._xp
+        place = self._place
         live = fixed | dict(zip(self._inputs, arrays, strict=True))
         with np.errstate(all="ignore"):
             for (part, _), run, expiring in zip(self._steps, runs, self._expiring, strict=True):
                 inputs = [live[variable] for variable in part.inputs]
                 if isinstance(part, Computation):
-                    inputs = [xp.asarray(array, order="C") for array in inputs]
+                    inputs = [place(array, "C") for array in inputs]
                 live.update(zip(part.outputs, run(tuple(inputs)), strict=True))
                 for variable in expiring:
                     del live[variable]
         outputs = [
-            xp.array(live[variable], order="C", copy=True if i in self._copied else None)
+            place(live[variable], "C", copy=i in self._copied)
             for i, variable in enumerate(self._outputs)
         ]
         # All new values are taken before any is written, as one may be a view of an old one.
@@ -215,7 +229,7 @@ class _PrimitiveStep:
 
     def __init__(self, node: Node, context: Context) -> None:
         self._node = node
-        self._xp = context.backend.xp
+        self._backend = context.backend
         self._bodies: dict[str, Schedule | Function] = {}
         for name, body in node.attributes.items():
             if isinstance(body, Subgraph):
@@ -223,25 +237,23 @@ class _PrimitiveStep:
                 self._bodies[name] = kind(Computation(body.parameters, body.results), context)
 
     def bind(self, values: SizeValues) -> Run:
-        node, xp = self._node, self._xp
+        node, xp, place = self._node, self._backend.xp, self._backend.place
         attributes = node.attributes_for(values)
         for name, body in self._bodies.items():
             attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
         if node.op.wants_types:
             attributes["types"] = [v.type.map_sizes(_where_bound(values)) for v in node.outputs]
         # Bodies may hold regions, which take only contiguous arrays.
-        order = "C" if self._bodies else None
+        order: Literal["C"] | None = "C" if self._bodies else None
 
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
             try:
-                result = node.op.compute(
-                    xp, *(xp.asarray(a, order=order) for a in arrays), **attributes
-                )
+                result = node.op.compute(xp, *(place(a, order) for a in arrays), **attributes)
             except SameDiffError as error:
                 raise error.at(node.declared) from None
             except Exception as error:
                 error.add_note(f"  in {node.declared}")
                 raise
-            return [*map(xp.asarray, as_tuple(result))]
+            return [*map(place, as_tuple(result))]
 
         return run

@@ -19,13 +19,14 @@ from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops.primitives.items import as_python
 
-_MOST_BINDINGS = 128
+MOST_BINDINGS = 128
 
 
 class Program:
     """Takes one value for each of `fed`, and reads all else from the graph's variables.
 
-    It is valid for the revision of the graph at which it was made.
+    It is valid for the revision of the graph at which it was made. With `to_host` it gives
+    NumPy arrays, wherever the feeds are.
     """
 
     def __init__(
@@ -37,6 +38,7 @@ class Program:
         updates: Mapping[SDVariable, SDVariable] | None = None,
         *,
         training: bool,
+        to_host: bool = False,
     ) -> None:
         updates = updates or {}
         is_fed = set(fed)
@@ -60,8 +62,13 @@ class Program:
         self._feeds = [(i, v, v.dtype) for i, v in enumerate(fed) if v in used]
         self._gives_lists = any(variable.type.element for variable in outputs)
         self._state = tuple(state.values())
-        computation = Computation([*(v for _, v, _ in self._feeds), *state], outputs, updates)
-        self._function = Function(computation, Context(backend, graph.default_float, training))
+        inputs = [*(v for _, v, _ in self._feeds), *state]
+        self._computation = Computation(inputs, outputs, updates, to_host=to_host)
+        self._backend, self._context = backend, Context(backend, graph.default_float, training)
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self._function = Function(self._computation, self._context)
         self._by_shapes: dict[tuple[tuple[int, ...], ...], Run] = {}
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Array]:
@@ -79,14 +86,13 @@ class Program:
         inputs, key = (*feeds, *self._state), tuple(shapes)
         run = self._by_shapes.get(key)
         if run is None:
-            run = self._function.for_inputs_like(inputs)
-            run = _with_python_lists(run) if self._gives_lists else run
-            remember(self._by_shapes, key, run, _MOST_BINDINGS)
+            run = self._run_for(self._function, inputs)
+            remember(self._by_shapes, key, run, MOST_BINDINGS)
         return run(inputs)
 
-
-def _with_python_lists(run: Run) -> Run:
-    return lambda inputs: [*map(as_python, run(inputs))]
+    def _run_for(self, function: Function, inputs: tuple[Array, ...]) -> Run:
+        run = function.for_inputs_like(inputs)
+        return (lambda arrays: [*map(as_python, run(arrays))]) if self._gives_lists else run
 
 
 def converted(variable: SDVariable, value: Any) -> Array:

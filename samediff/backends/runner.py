@@ -56,9 +56,18 @@ class Runner:
         updates: Mapping[SDVariable, SDVariable] | None = None,
         *,
         training: bool,
+        to_host: bool = False,
     ) -> Program:
-        variables = self.graph.resolve_all(fed)
-        return Program(self.graph, self.backend, variables, outputs, updates, training=training)
+        variables, make = self.graph.resolve_all(fed), self.backend.program_type or Program
+        return make(
+            self.graph,
+            self.backend,
+            variables,
+            outputs,
+            updates,
+            training=training,
+            to_host=to_host,
+        )
 
     def run(
         self, feeds: Feeds | None, outputs: Sequence[SDVariable], *, training: bool
@@ -96,4 +105,4 @@ class Runner:
         return self.lock.reading(self.backend.fetch, stored)
 
     def write(self, stored: Array, array: Array) -> None:
-        self.lock.writing(lambda new: stored.__setitem__(..., new), self.backend.xp.asarray(array))
+        self.lock.writing(lambda new: self.backend.overwrite(stored, new), array)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from samediff.compiler import control, rewrites
 from samediff.compiler.scopes import NotStatic, Scope
 from samediff.errors import UnsupportedOpError
 from samediff.graph import inference, sizes
+from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import HALVES, Array, DType, widened
 from samediff.graph.graph import Graph, ValueNeeded
 from samediff.graph.node import Node
@@ -30,16 +31,23 @@ class LoweredGraph(Graph):
     """Expands composites, folds constants, applies rewrites and merges equal nodes.
 
     What follows a size that depends on the data cannot be lowered yet. Such nodes are kept as
-    they are, in `deferred`, for a later plan.
+    they are, in `deferred`, for a later plan. A composite that the back end `claims` stays whole.
 
     Attributes:
         needed_values: Variables whose elements a deferred composite waits for.
         from_sizes: Small variables that follow from constants and sizes alone.
     """
 
-    def __init__(self, default_float: DType, *, training: bool, plans_bodies: bool) -> None:
+    def __init__(
+        self,
+        default_float: DType,
+        *,
+        training: bool,
+        plans_bodies: bool,
+        claims: Callable[[AnyOp], bool],
+    ) -> None:
         super().__init__(default_float, training=training)
-        self.is_planning = True
+        self.is_planning, self._claims = True, claims
         self.plans_bodies, self.has_planned_bodies = plans_bodies, False
         self.deferred: set[Node] = set()
         self.waiting: set[SDVariable] = set()
@@ -65,6 +73,7 @@ class LoweredGraph(Graph):
 
     def literal(self, array: Array) -> SDVariable:
         is_small = array.size <= _MOST_FOLDED_ELEMENTS
+        array = on_host(array) if is_small else array
         key = (array.dtype, array.shape, array.tobytes() if is_small else id(array))
         if key not in self.top.computed:
             with self.inside(self.top):
@@ -104,6 +113,9 @@ class LoweredGraph(Graph):
             types = self._declared_types(op, inputs, attributes)
             wide = self.apply(op, [cast_to(v, widened(v.dtype)) for v in inputs], attributes)
             return tuple(cast_to(v, type.dtype) for v, type in zip(wide, types, strict=True))
+        if self._claims(op):
+            types = inference.infer(self, op, inputs, attributes)
+            return self._add_primitive(key, op, inputs, attributes, types)
         if not op.is_primitive:
             return self._expand(op, inputs, attributes)
         if (
@@ -172,7 +184,11 @@ class LoweredGraph(Graph):
         type: TensorType,
     ) -> SDVariable | None:
         values = [variable.stored for variable in inputs]
-        if op in (expand, structural_zero) or not _is_small(type) or any(v is None for v in values):
+        if (
+            op in (expand, structural_zero)
+            or not _is_small(type)
+            or not all(isinstance(v, np.ndarray) for v in values)
+        ):
             return None
         if inference.holds_open_sizes(attributes):
             return None
@@ -190,10 +206,11 @@ class LoweredGraph(Graph):
         is_harmless = not op.may_fail
         is_from_sizes = (
             is_harmless
+            and op.is_primitive
             and len(types) == 1
             and op is not expand
             and _is_small(types[0])
-            and all(v in self.from_sizes or v.stored is not None for v in inputs)
+            and all(v in self.from_sizes or isinstance(v.stored, np.ndarray) for v in inputs)
         )
         scope = self.top if is_from_sizes else self._home(inputs) if is_harmless else self.scope
         with self.inside(scope):

@@ -72,12 +72,12 @@ class MemoryPlan:
     def offset(self, lifetime: Lifetime) -> Size:
         return sizes.size_of(self._slot_of[lifetime].offset)
 
-    def bind(self, values: dict[Symbol, int], start: int = 0) -> int:
+    def bind(self, values: dict[Symbol, int], start: int = 0, alignment: int = ALIGNMENT) -> int:
         """Add the offsets to `values`, and return where the memory ends."""
         for slot in self._slots:
             values[slot.offset] = start
             largest = max(sizes.evaluate(size, values) for size in slot.sizes)
-            lines = sizes.ceil_divide(largest, ALIGNMENT)
+            lines = sizes.ceil_divide(largest, alignment)
             # An odd number of cache lines keeps equal buffers out of each other's cache sets.
-            start += (lines | 1) * ALIGNMENT
+            start += (lines | 1) * alignment
         return start

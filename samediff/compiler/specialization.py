@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 import numpy as np
@@ -13,6 +13,7 @@ from samediff.errors import ShapeError
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array, DType
 from samediff.graph.facts import Facts, Guard
+from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -27,6 +28,7 @@ class Computation:
         updates: For some inputs, the value that overwrites their array.
         read: Inputs whose elements serve as sizes.
         plans_bodies: Whether loops and branches may become part of its plan.
+        to_host: The outputs are wanted on the host, so a device may deliver them there.
     """
 
     inputs: Sequence[SDVariable]
@@ -34,6 +36,7 @@ class Computation:
     updates: Mapping[SDVariable, SDVariable] = attrs.Factory(dict)
     read: frozenset[SDVariable] = frozenset()
     plans_bodies: bool = True
+    to_host: bool = False
 
     @property
     def results(self) -> list[SDVariable]:
@@ -82,9 +85,16 @@ class Specialization:
 
 
 def specialize(
-    computation: Computation, arrays: Sequence[Array], default_float: DType, *, training: bool
+    computation: Computation,
+    arrays: Sequence[Array],
+    default_float: DType,
+    *,
+    training: bool,
+    claims: Callable[[AnyOp], bool],
 ) -> Specialization:
-    graph = LoweredGraph(default_float, training=training, plans_bodies=computation.plans_bodies)
+    graph = LoweredGraph(
+        default_float, training=training, plans_bodies=computation.plans_bodies, claims=claims
+    )
     named: dict[Symbol, tuple[Size, SDVariable]] = {}
     given: dict[SDVariable, SDVariable] = {}
     shapes, elements = [], []
@@ -103,7 +113,8 @@ def specialize(
     graph.respell_sizes()
     outputs, new_values = results[: len(computation.outputs)], results[len(computation.outputs) :]
     updates = dict(zip((given[v] for v in computation.updates), new_values, strict=True))
-    lowered, rest = _split(graph, Computation(list(given.values()), outputs, updates))
+    whole = Computation(list(given.values()), outputs, updates, to_host=computation.to_host)
+    lowered, rest = _split(graph, whole)
     drop_unused(lowered.results)
     facts, from_sizes = graph.facts, frozenset(graph.from_sizes)
     return Specialization(
@@ -173,5 +184,5 @@ def _split(graph: LoweredGraph, whole: Computation) -> tuple[Computation, Comput
     # Sizes that cross as tensors stay readable, so that no further plan is needed to read them.
     read = frozenset(v for v in crossing if v in graph.needed_values or v.type.known is not None)
     return Computation(whole.inputs, crossing), Computation(
-        crossing, whole.outputs, whole.updates, read
+        crossing, whole.outputs, whole.updates, read, to_host=whole.to_host
     )

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from samediff.errors import DTypeError, ShapeError
 from samediff.graph.dtypes import FLOATS, INT64, Array, DType, as_dtype
+
+_DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 
 
 def names_no_dtype(value: object) -> bool:
@@ -16,9 +19,24 @@ def names_no_dtype(value: object) -> bool:
     return isinstance(value, int | float | np.generic | list | tuple | range)
 
 
+def is_cupy(value: object) -> bool:
+    """Without importing CuPy, which whoever made such an array has done."""
+    return isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ()))
+
+
+def is_on_gpu(value: Any) -> bool:
+    """Whether it is an array of any library in CUDA's memory."""
+    return hasattr(value, "__dlpack_device__") and value.__dlpack_device__()[0] in _DLPACK_CUDA
+
+
+def on_host(value: Any) -> Any:
+    """A copy of a CuPy array, and anything else as it is."""
+    return value.get() if is_cupy(value) else value
+
+
 def as_array(value: Any) -> Array:
     try:
-        array = np.asarray(value)
+        array = np.asarray(on_host(value))
     except ValueError as error:
         raise ShapeError(f"expected a rectangular array: {error}") from None
     if array.dtype.kind in "OSU":
@@ -41,9 +59,13 @@ def as_indices(value: Any) -> Array:
 
 def convert(value: Any, dtype: DType) -> Array:
     """The value as a C-contiguous array of `dtype`. Floats may round; nothing else may change."""
-    array = as_array(value)
+    return as_dense(as_array(value), dtype)
+
+
+def as_dense(array: Array, dtype: DType) -> Array:
+    """As `convert`, for a NumPy or a CuPy array, which stays where it is."""
     with np.errstate(all="ignore"):
         converted = array.astype(dtype, order="C", copy=False)
     if dtype not in FLOATS and array.dtype != dtype and (changed := converted != array).any():
-        raise DTypeError(f"expected values that {dtype} can hold, got {array[changed].flat[0]}")
+        raise DTypeError(f"expected values that {dtype} can hold, got {array[changed][0]}")
     return converted

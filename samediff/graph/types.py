@@ -12,6 +12,7 @@ import numpy as np
 
 from samediff.errors import ShapeError, UsageError
 from samediff.graph import sizes
+from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import FLOATS, INT32, INT64, LIST, Array, DType
 from samediff.graph.facts import Facts
 from samediff.graph.sizes import Expr, Shape, Size
@@ -74,7 +75,8 @@ class TensorType:
     @classmethod
     def of(cls, array: Array) -> TensorType:
         could_be_sizes = array.dtype in (INT32, INT64) and array.size <= _MOST_KNOWN_ELEMENTS
-        return cls(array.dtype, array.shape, array.astype(object) if could_be_sizes else None)
+        known = on_host(array).astype(object) if could_be_sizes else None
+        return cls(array.dtype, array.shape, known)
 
     @property
     def plain(self) -> TensorType:

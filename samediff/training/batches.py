@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from samediff.errors import ArgumentError, FeedError, UsageError
+from samediff.graph.arrays import is_on_gpu
 from samediff.graph.types import as_integer
 from samediff.graph.variable import Feeds
 
@@ -25,7 +26,7 @@ class ArrayBatches:
     def __init__(
         self, data: Feeds, batch_size: int | None, shuffle: np.random.Generator | None
     ) -> None:
-        arrays = {name: np.asarray(value) for name, value in data.items()}
+        arrays = {name: v if is_on_gpu(v) else np.asarray(v) for name, v in data.items()}
         self._whole = {name: array for name, array in arrays.items() if not array.ndim}
         self._split = {name: array for name, array in arrays.items() if array.ndim}
         lengths = {getattr(name, "name", name): len(array) for name, array in self._split.items()}

@@ -102,7 +102,7 @@ class Trainer:
 
     def _loss_program(self, fed: Sequence[Any]) -> Program:
         with self._runner.graph.child():
-            return self._runner.program(fed, [self._total_loss()], training=False)
+            return self._runner.program(fed, [self._total_loss()], training=False, to_host=True)
 
     def _step_program(self, fed: Sequence[Any]) -> Program:
         graph = self._runner.graph
@@ -118,7 +118,7 @@ class Trainer:
             updates = self._updates(trained, gradients(summed([loss]), trained, stop=is_fed))
             step.source = self._losses[0].node
             loss = checked(loss, abs(loss) < np.inf, NotFiniteError.__name__, _NOT_FINITE)
-        return self._runner.program(fed, [loss], updates, training=True)
+        return self._runner.program(fed, [loss], updates, training=True, to_host=True)
 
     def _updates(
         self, trained: Sequence[SDVariable], slopes: Sequence[SDVariable]

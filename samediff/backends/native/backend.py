@@ -9,13 +9,10 @@ from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.jit import shared_jit
 from samediff.backends.native.pool import aligned_bytes, shared_pool
 from samediff.backends.native.region import Region
-from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError, SameDiffError
 from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, Array
 from samediff.graph.node import Node
-from samediff.graph.subgraph import Subgraph
-from samediff.graph.walk import nodes_for
 from samediff.ops.arithmetic import power
 from samediff.ops.casting import convert
 from samediff.ops.primitives.contract import contract
@@ -40,21 +37,14 @@ class NativeBackend(Backend):
         stored[...] = array
         return stored
 
-    def can_compile(self, node: Node) -> bool:
-        if any(variable.type.element for variable in (*node.inputs, *node.outputs)):
-            return False
+    def compiles(self, node: Node) -> bool:
         if node.op in (contract, power):
             return node.output.dtype in FLOATS
         if node.op is convert and node.inputs[0].dtype == FLOAT64 and node.output.dtype in HALVES:
             return False  # By way of float32 it would round twice.
         if node.op is convert and FLOAT16 in (node.inputs[0].dtype, node.output.dtype):
             return shared_jit().target.converts_float16
-        bodies = [body for body in node.attributes.values() if isinstance(body, Subgraph)]
-        return TaskBuilder.builds(node.op) and all(map(self._can_compile_body, bodies))
-
-    def _can_compile_body(self, body: Subgraph) -> bool:
-        nodes = nodes_for(body.results, set(body.parameters).__contains__)
-        return isinstance(body, PlannedBody) and all(map(self.can_compile, nodes))
+        return TaskBuilder.builds(node.op)
 
     def compile(self, region: Computation) -> Step:
         return Region(region)

@@ -34,7 +34,7 @@ class Builder(abc.ABC, Generic[W]):
     def __init__(self, views: Mapping[SDVariable, View], *, protects: bool) -> None:
         self.views = dict(views)
         self.block: Block[W] = Block()
-        self._protects = protects
+        self.protects = protects
         self._given = {view.buffer for view in views.values()}
 
     @classmethod
@@ -43,6 +43,10 @@ class Builder(abc.ABC, Generic[W]):
 
     @abc.abstractmethod
     def work_for(self, loop: Loop) -> Sequence[W]: ...
+
+    def can_hold_back(self, work: W) -> bool:
+        """Whether the work can be kept from writing once a check has failed."""
+        return True
 
     def add(self, loop: Loop) -> None:
         self.block.work += self.work_for(loop)
@@ -69,7 +73,7 @@ class Builder(abc.ABC, Generic[W]):
             if view.buffer is not buffer or not view.is_whole:
                 is_own = self._is_movable(view) and view.buffer not in new_values
                 new_values[(view if is_own else self.copied(view)).buffer] = buffer
-        in_place.update(self.block, new_values, self.work_for, protects=self._protects)
+        in_place.update(self, new_values)
         return self.block
 
     def _is_movable(self, view: View) -> bool:

@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from samediff.backends.regions.buffers import Block, Buffer, View, W, Work
+from samediff.backends.regions.buffers import Buffer, View, W, Work
 from samediff.backends.regions.loops import Loop
 from samediff.compiler.layout import Layout
 
+if TYPE_CHECKING:
+    from samediff.backends.regions.builder import Builder
 
-def update(
-    block: Block[W],
-    new_values: Mapping[Buffer, Buffer],
-    work_for: Callable[[Loop], Sequence[W]],
-    *,
-    protects: bool,
-) -> None:
+
+def update(builder: Builder[W], new_values: Mapping[Buffer, Buffer]) -> None:
     """Make each buffer's contents end up in the buffer that it maps to.
 
     The work that computes a value writes it there directly, if all readers of the old value can go
-    first, and with `protects` also all that may stop the run. Otherwise it is copied at the end.
+    first, and where the builder `protects` also all that may stop the run. Otherwise it is copied
+    at the end.
     """
+    block, protects = builder.block, builder.protects
     writers: dict[Buffer, list[W]] = defaultdict(list)
     readers: dict[Buffer, list[W]] = defaultdict(list)
     late: dict[W, None] = {}
@@ -40,11 +40,12 @@ def update(
     for new, old in new_values.items():
         writer, *others = writers[new]
         is_last_reader = all(reader is writer or reader not in late for reader in readers[old])
-        if can_wait and not others and is_last_reader and _may_overwrite(writer, old, new):
+        is_safe = can_wait and builder.can_hold_back(writer)
+        if is_safe and not others and is_last_reader and _may_overwrite(writer, old, new):
             new.lives_in = old
         else:
             source, destination = (View(buffer, Layout.dense((old.size,))) for buffer in (new, old))
-            copies += work_for(Loop.copying(source, destination))
+            copies += builder.work_for(Loop.copying(source, destination))
     block.work = [*(work for work in block.work if work not in late), *late, *copies]
     block.protected.update(new_values.values() if protects else ())
 

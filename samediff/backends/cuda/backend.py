@@ -1,0 +1,79 @@
+"""What the CuPy back end compiles, and where it keeps values."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+import cupy
+import numpy as np
+
+from samediff.backends.backend import Backend, Step
+from samediff.backends.cuda.builder import CONVOLUTIONS, WorkBuilder
+from samediff.backends.cuda.device import current_device
+from samediff.backends.cuda.program import DeviceProgram, send
+from samediff.backends.cuda.region import Arena, Region
+from samediff.compiler.specialization import Computation
+from samediff.errors import BackendError
+from samediff.graph.dtypes import FLOAT64, FLOATS, LIST, Array
+from samediff.graph.node import Node
+from samediff.graph.op import AnyOp
+from samediff.ops.arithmetic import power
+from samediff.ops.primitives.take import untake
+
+R = TypeVar("R")
+
+
+class CudaBackend(Backend):
+    """What it does not compile runs on CuPy, between regions."""
+
+    program_type = DeviceProgram
+
+    def __init__(self) -> None:
+        super().__init__("cupy", cupy)
+        if (setting := os.environ.get("SAMEDIFF_TF32") or "0") not in ("0", "1"):
+            raise BackendError(f"expected SAMEDIFF_TF32 to be 0 or 1, got {setting!r}")
+        self._allows_tf32 = setting == "1"
+        self.device = current_device()
+        self._arena = Arena()
+
+    def serving(self, function: Callable[..., R], *arguments: Any) -> R:
+        return self.device.serving(function, *arguments)
+
+    def place(
+        self, array: Array, order: Literal["C"] | None = None, *, copy: bool = False
+    ) -> Array:
+        if array.dtype == LIST:  # A list stays on the host, with its items on the device.
+            return array
+        placed: Array = cupy.asarray(array, order=order, copy=copy or None)
+        return placed
+
+    def store(self, array: Array) -> Array:
+        stored: Array = self.serving(cupy.empty, array.shape, array.dtype)
+        self.overwrite(stored, array)
+        return stored
+
+    def overwrite(self, stored: Array, array: Array) -> None:
+        def copy() -> None:
+            send(np.asarray(array, order="C"), stored, self.device)
+            self.device.wait()
+
+        self.serving(copy)
+
+    def fetch(self, stored: Any) -> Array:
+        fetched: Array = self.serving(stored.get)
+        return fetched
+
+    def claims(self, op: AnyOp) -> bool:
+        return op in CONVOLUTIONS and self.device.cudnn is not None
+
+    def compiles(self, node: Node) -> bool:
+        if node.op is power:
+            return node.output.dtype in FLOATS
+        return WorkBuilder.builds(node.op) and (
+            node.op is not untake or node.output.dtype == FLOAT64
+        )
+
+    def compile(self, region: Computation) -> Step:
+        return Region(region, self.device, self._arena, self._allows_tf32)

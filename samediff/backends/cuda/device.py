@@ -1,0 +1,122 @@
+"""One GPU, on which calls take turns."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import cupy
+import numpy as np
+from cupy.cuda import driver, runtime
+
+from samediff.backends.cuda.compiling import Compiler
+from samediff.backends.cuda.cublas import Cublas
+from samediff.backends.cuda.cudnn import Cudnn
+from samediff.errors import BackendError, DeviceMemoryError
+from samediff.graph.dtypes import Array
+
+R = TypeVar("R")
+
+LANES = 6
+MAILBOX_BYTES = 64 * 1024
+REPORT_BYTES = 16
+
+_OUT_OF_MEMORY = 2  # The same number in the runtime's and the driver's errors.
+
+
+class Device:
+    """What all graphs on it share.
+
+    Attributes:
+        stream: The address of the caller's stream, on which all work goes.
+        lanes: The streams on which graphs are captured.
+        mailbox: Host memory that kernels write to: the report of a failed check, then results.
+        failed: An integer on the device that is set once a check has failed.
+    """
+
+    def __init__(self, number: int) -> None:
+        self.number, self.stream = number, 0
+        self.processors: int = runtime.deviceGetAttribute(
+            runtime.cudaDevAttrMultiProcessorCount, number
+        )
+        self.compiler = Compiler(int(cupy.cuda.Device(number).compute_capability))
+        self.lanes = [cupy.cuda.Stream(non_blocking=True) for _ in range(LANES)]
+        self._pinned = cupy.cuda.alloc_pinned_memory(MAILBOX_BYTES)
+        self.mailbox: Array = np.frombuffer(self._pinned, np.uint8, MAILBOX_BYTES)
+        self.mailbox_address: int = self._pinned.ptr
+        self.failed = cupy.empty((), np.int32)
+        self._report = self.mailbox[:REPORT_BYTES].view(np.int64).data
+        self._is_clear = False
+        self._lock = threading.RLock()
+        self._queue: object = None
+
+    @functools.cached_property
+    def cublas(self) -> Cublas:
+        return Cublas()
+
+    @functools.cached_property
+    def cudnn(self) -> Cudnn | None:
+        return Cudnn.if_installed()
+
+    def serving(self, function: Callable[..., R], *arguments: Any) -> R:
+        """Call the function once it is this thread's turn."""
+        with self._lock:
+            try:
+                if runtime.getDevice() != self.number:
+                    with cupy.cuda.Device(self.number):
+                        return self.serving(function, *arguments)
+                stream = self.stream = cupy.cuda.get_current_stream().ptr
+                queue = (stream, stream == runtime.streamPerThread and threading.get_ident())
+                if queue != self._queue:
+                    # Variables and arenas are shared, and only within a stream is work in order.
+                    runtime.deviceSynchronize()
+                    self._queue = queue
+                return function(*arguments)
+            except cupy.cuda.memory.OutOfMemoryError as error:
+                raise DeviceMemoryError.because(error) from None
+            except (runtime.CUDARuntimeError, driver.CUDADriverError) as error:
+                if error.status == _OUT_OF_MEMORY:
+                    raise DeviceMemoryError.because(error) from None
+                raise BackendError(f"CUDA failed on GPU {self.number}: {error}") from error
+
+    def wait(self) -> None:
+        runtime.streamSynchronize(self.stream)
+
+    def expect_report(self) -> None:
+        """Call it before work that has checks."""
+        if not self._is_clear:  # The last such work failed, or was interrupted.
+            runtime.memsetAsync(self.failed.data.ptr, 0, self.failed.nbytes, self.stream)
+            self.wait()
+            self._report[0] = 0
+        self._is_clear = False
+
+    def failed_check(self) -> int:
+        """After waiting: the number of the check that failed, or 0."""
+        number = self._report[0]
+        self._is_clear = not number
+        return number
+
+
+@functools.cache
+def _device(number: int) -> Device:
+    return Device(number)
+
+
+_starting = threading.Lock()
+
+
+def current_device() -> Device:
+    try:
+        runtime.getDeviceCount()
+        with _starting:
+            return _device(runtime.getDevice())
+    except runtime.CUDARuntimeError as error:
+        if error.status == _OUT_OF_MEMORY:
+            raise DeviceMemoryError.because(error) from None
+        raise BackendError(
+            f"the cupy back end cannot start, as CUDA finds no driver or no GPU that it can use "
+            f"({error}); check `nvidia-smi` and CUDA_VISIBLE_DEVICES, install a driver that is as "
+            "new as CuPy's CUDA, or use backend='native'"
+        ) from error
