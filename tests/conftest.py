@@ -57,11 +57,29 @@ def cupy(request, tmp_path_factory):
         yield importlib.import_module("cupy")
 
 
-@pytest.fixture(params=["numpy", "native", pytest.param("cupy", marks=pytest.mark.cupy)])
-def backend(request):
+CUPY = pytest.param("cupy", marks=pytest.mark.cupy)
+
+
+def started(request):
     if request.param == "cupy":
         request.getfixturevalue("cupy")
     return request.param
+
+
+@pytest.fixture(params=["numpy", "native", CUPY])
+def backend(request):
+    return started(request)
+
+
+@pytest.fixture(params=["native", CUPY])
+def compiled(request):
+    """A back end that generates code."""
+    return started(request)
+
+
+@pytest.fixture(params=["numpy", "native"])
+def cpu_sd(request):
+    return SameDiff(request.param, seed=0)
 
 
 @pytest.fixture

@@ -209,7 +209,8 @@ def test_the_trip_count_costs_no_compiling(monkeypatch):
     assert run(1, 100_000) == (100_001, 100_001)
 
 
-def test_a_loop_that_is_not_differentiated_holds_its_memory_flat(sd):
+def test_a_loop_that_is_not_differentiated_holds_its_memory_flat(cpu_sd):
+    sd = cpu_sd
     x, n = sd.placeholder("x", (1000,)), sd.placeholder("n", (), "int64")
     run = sd.compile(
         [x, n], sd.while_loop(lambda i, _: i < n, lambda i, v: [i + 1, sd.math.sin(v)], [0, x])

@@ -222,8 +222,8 @@ def test_the_back_end_comes_from_the_environment(monkeypatch):
     assert SameDiff().backend == "native"
     monkeypatch.setenv("SAMEDIFF_BACKEND", "numpy")
     assert (SameDiff().backend, SameDiff("native").backend) == ("numpy", "native")
-    with pytest.raises(samediff.BackendError, match="cupy"):
-        SameDiff("cupy")
+    with pytest.raises(samediff.BackendError, match="'cupy', got 'gpu'"):
+        SameDiff("gpu")
 
 
 @pytest.mark.parametrize(

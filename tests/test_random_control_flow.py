@@ -1,7 +1,6 @@
 """Random nests of loops and branches, against the same programs unrolled in Python."""
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -80,7 +79,6 @@ def random_block(rng, depth):
     return block
 
 
-@pytest.mark.parametrize("backend", ["numpy", "native"])
 @settings(max_examples=40)
 @given(st.integers(0, 2**32), st.integers(1, 3))
 def test_values_and_two_orders_of_gradients(backend, seed, depth):

@@ -110,13 +110,13 @@ def declare(sd, steps, inputs):
 
 @settings(max_examples=150)
 @given(st.integers(0, 2**32), st.integers(1, 14))
-def test_values_and_gradients(seed, length):
+def test_values_and_gradients(compiled, seed, length):
     rng = np.random.default_rng(seed)
     inputs, steps, expected = random_program(rng, length)
     declared = [tuple(None if rng.integers(2) else size for size in x.shape) for x in inputs]
     wanted = [i for i in range(len(expected)) if rng.integers(4) == 0 or i == len(expected) - 1]
     results = {}
-    for backend in ("numpy", "native"):
+    for backend in ("numpy", compiled):
         sd = SameDiff(backend, dtype="float64")
         xs = [sd.placeholder(f"x{i}", shape) for i, shape in enumerate(declared)]
         values = declare(sd, steps, xs)
@@ -124,15 +124,15 @@ def test_values_and_gradients(seed, length):
         results[backend] = sd.compile(xs, [*(values[i] for i in wanted), *slopes])(*inputs)
     for i, value in zip(wanted, results["numpy"], strict=False):
         assert_close_in_scale(value, expected[i], 1e-9)
-    for native, reference in zip(results["native"], results["numpy"], strict=True):
-        assert_close_in_scale(native, reference, 1e-8)
+    for value, reference in zip(results[compiled], results["numpy"], strict=True):
+        assert_close_in_scale(value, reference, 1e-8)
 
 
 @settings(max_examples=60)
 @given(st.integers(0, 2**32), st.integers(1, 14))
-def test_float32_values(seed, length):
+def test_float32_values(compiled, seed, length):
     inputs, steps, expected = random_program(np.random.default_rng(seed), length)
-    sd = SameDiff("native")
+    sd = SameDiff(compiled)
     xs = [sd.placeholder(f"x{i}", (None, *x.shape[1:])[: x.ndim]) for i, x in enumerate(inputs)]
     for value, reference in zip(
         sd.compile(xs, declare(sd, steps, xs)[-3:])(*inputs), expected[-3:], strict=True
@@ -142,14 +142,14 @@ def test_float32_values(seed, length):
 
 @settings(max_examples=60)
 @given(st.integers(0, 2**32), st.integers(1, 10))
-def test_training_in_place(seed, length):
+def test_training_in_place(compiled, seed, length):
     inputs, steps, _ = random_program(np.random.default_rng(seed), length)
     trained = {}
-    for backend in ("numpy", "native"):
+    for backend in ("numpy", compiled):
         sd = SameDiff(backend, dtype="float64")
         variables = [sd.var(f"w{i}", value) for i, value in enumerate(inputs)]
         sd.set_loss_variables(*(sd.mean(bent(sd, v)) for v in declare(sd, steps, variables)[-3:]))
         sd.training_config = TrainingConfig(updater=Sgd(0.02))
         trained[backend] = [sd.fit_batch({}), sd.fit_batch({}), *(v.value for v in variables)]
-    for native, reference in zip(trained["native"], trained["numpy"], strict=True):
-        assert_close_in_scale(native, reference, 1e-8)
+    for value, reference in zip(trained[compiled], trained["numpy"], strict=True):
+        assert_close_in_scale(value, reference, 1e-8)

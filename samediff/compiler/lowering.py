@@ -16,6 +16,7 @@ from samediff.graph import inference, sizes
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import HALVES, Array, DType, widened
 from samediff.graph.graph import Graph, ValueNeeded
+from samediff.graph.keys import MOST_SMALL_ELEMENTS, array_key, exactly
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
 from samediff.graph.operands import cast_to
@@ -23,8 +24,6 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand
-
-_MOST_FOLDED_ELEMENTS = 1024
 
 
 class LoweredGraph(Graph):
@@ -72,9 +71,8 @@ class LoweredGraph(Graph):
             self.scope = outer
 
     def literal(self, array: Array) -> SDVariable:
-        is_small = array.size <= _MOST_FOLDED_ELEMENTS
-        array = on_host(array) if is_small else array
-        key = (array.dtype, array.shape, array.tobytes() if is_small else id(array))
+        array = on_host(array) if array.size <= MOST_SMALL_ELEMENTS else array
+        key = array_key(array)
         if key not in self.top.computed:
             with self.inside(self.top):
                 self.top.computed[key] = super().literal(array)
@@ -100,7 +98,7 @@ class LoweredGraph(Graph):
             return self._defer(op, inputs, attributes)
         if self.facts.solved:
             attributes = {k: sizes.map_nested(v, self.facts.resolve) for k, v in attributes.items()}
-        key = (op, *map(id, inputs), _exactly(tuple(attributes.items())))
+        key = (op, *map(id, inputs), exactly(tuple(attributes.items())))
         results: tuple[SDVariable, ...] | None = self.scope.find(key)
         if results is None:
             results = self.scope.computed[key] = self._lower(key, op, inputs, attributes)
@@ -226,14 +224,7 @@ class LoweredGraph(Graph):
         return next(s for s in self.scope.outwards() if s in scopes or s.is_branch or s is self.top)
 
 
-def _exactly(attribute: Any) -> Hashable:
-    """A key in which 0.0 and -0.0 differ, as do 1, 1.0 and True."""
-    if isinstance(attribute, tuple):
-        return tuple(map(_exactly, attribute))
-    return (repr(attribute),) if isinstance(attribute, float | bool) else attribute
-
-
 def _is_small(type: TensorType) -> bool:
     if type.shape is None or not all(isinstance(size, int) for size in type.shape):
         return False
-    return math.prod(map(sizes.typical, type.shape)) <= _MOST_FOLDED_ELEMENTS
+    return math.prod(map(sizes.typical, type.shape)) <= MOST_SMALL_ELEMENTS

@@ -157,7 +157,7 @@ def lower_scan(
     length: None,
 ) -> Sequence[SDVariable]:
     own, given = operands[: carried + scanned], operands[carried + scanned :]
-    key = (recurrence or body, reverse, *map(id, operands))
+    key = ((recurrence or body).form, carried, scanned, reverse, *map(id, operands))
     loop: _Scan | None = graph.scope.find(key)
     scope = loop.scope if loop else Scope(graph.scope)
     rows = [*map(row_type, own[carried:])]

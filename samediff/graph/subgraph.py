@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import attrs
 
 from samediff.errors import SameDiffError
 from samediff.graph import sizes
 from samediff.graph.graph import Graph
+from samediff.graph.keys import array_key, exactly
 from samediff.graph.sizes import Expr, Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -24,6 +26,24 @@ class Subgraph:
 
     def inline(self, graph: Graph, arguments: Sequence[SDVariable]) -> list[SDVariable]:
         return replay(graph, self.results, dict(zip(self.parameters, arguments, strict=True)))
+
+    @functools.cached_property
+    def form(self) -> Hashable:
+        """Equal for subgraphs that compute the same, as those from two expansions of one op do."""
+        numbers = {v: i for i, v in enumerate([*self.parameters, *ancestors(self.results)])}
+
+        def step(v: SDVariable) -> Hashable:
+            if v.node is None:
+                return None if v.stored is None else array_key(v.stored)
+            inputs = tuple(map(numbers.get, v.node.inputs))
+            attributes = (
+                a.form if isinstance(a, Subgraph) else a for a in v.node.attributes.values()
+            )
+            return v.node.op, v.node.outputs.index(v), inputs, exactly(tuple(attributes))
+
+        return tuple((i, step(v)) for v, i in numbers.items()), tuple(
+            map(numbers.get, self.results)
+        )
 
     def affected(self, positions: Iterable[int], carried: int = 0) -> set[SDVariable]:
         """What depends on the parameters at the positions.

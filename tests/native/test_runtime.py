@@ -54,7 +54,8 @@ def test_a_new_batch_size_compiles_nothing(monkeypatch):
     assert all(np.isfinite(step(size)) for size in (1, 2, 33, 5000))
 
 
-def test_memory_levels_off_as_batch_sizes_change(sd):
+def test_memory_levels_off_as_batch_sizes_change(cpu_sd):
+    sd = cpu_sd
     x = sd.placeholder("x", (None, 64))
     run, data = (
         sd.compile([x], [sd.nn.relu(x - sd.mean(x * x)) + 1, sd.argmax(x)]),
@@ -161,7 +162,7 @@ def test_the_thread_count(monkeypatch, tmp_path):
 @pytest.mark.parametrize("level", ["avx2", "sse4"])
 def test_kernels_for_older_processors(level):
     files = [
-        str(ROOT / "tests" / name) for name in ("native/test_kernels.py", "ops/test_every_op.py")
+        str(ROOT / "tests" / name) for name in ("test_kernels.py", "ops/test_every_op.py")
     ]
     chosen = "matmul_in or reductions_along or (test_values and native and not bfloat16)"
     arguments = ["-q", "-p", "no:cacheprovider", "-k", chosen, *files]

@@ -20,6 +20,7 @@ _MOST_OWN_MULTIPLICATIONS = 100_000
 _MOST_OWN_TRAFFIC = 100_000
 _LONGEST_UNSPLIT = 4000  # Nanoseconds for one block.
 _LEAST_CHUNK = 32
+_LONGEST_PRODUCT = 4096  # A longer sum in float32 would lose accuracy.
 
 
 def chosen(works: Iterable[Work], sizing: Sizing) -> Iterator[Work]:
@@ -77,6 +78,7 @@ def _split(sweep: Sweep, sizing: Sizing) -> list[Sweep]:
         int(4 * measure.work / blocks / _LONGEST_UNSPLIT),
         measure.length // _LEAST_CHUNK,
     )
+    parts = max(parts, measure.length // _LONGEST_PRODUCT if sweep.is_product else 0)
     if parts < 4:
         return [sweep]
     chunk = ceil_divide(measure.length, parts * _LEAST_CHUNK) * _LEAST_CHUNK

@@ -18,8 +18,8 @@ from samediff.graph import sizes
 from samediff.graph.sizes import Size, SizeValues, Symbol
 
 VECTOR_BYTES = 16
-COALESCED = 32  # Neighbouring elements that a block should take together.
 
+_COALESCED = 16  # Neighbouring elements that a block should read together.
 _OPERATIONS_PER_NS = 100  # Of one multiprocessor, like the next.
 _CACHE_BYTES_PER_NS = 80
 _COSTS = dict.fromkeys(["divide", "sqrt", "exp"], 10) | dict.fromkeys(
@@ -49,8 +49,8 @@ class Measure:
 
     @property
     def least_share(self) -> int:
-        """The outputs that a block needs in order to read whole cache lines."""
-        return 1 if self.is_along_reduced else min(COALESCED, self.outputs)
+        """The outputs that a block needs in order to read memory at full speed."""
+        return 1 if self.is_along_reduced else min(_COALESCED, self.outputs)
 
 
 class Sizing:

@@ -69,7 +69,11 @@ def tiling_of(chain: Chain, needs: Mapping[Work, Mapping[Work, int]], sizing: Si
     wanted = max(
         min(groups * _THREADS * _WIDTH / widest, groups / sizing.processors),
         groups * _THREADS / most_points,
-        *(groups * measure.least_share / measure.outputs for measure in measures),
+        *(
+            groups * measure.least_share / measure.outputs
+            for measure in measures
+            if 2 * measure.work > chain.work
+        ),
     )
     taken = _power_of_two(min(wanted, groups))
     blocks = ceil_divide(groups, taken)
@@ -89,17 +93,14 @@ def _tile(sweep: Sweep, share: int, threads: int, waits: bool, sizing: Sizing) -
     along_reduced = measure.is_along_reduced
     axis = len(sweep.loop.space) - 1 if along_reduced else sweep.kept_rank - 1
     is_even = axis >= 0 and sizing(sweep.loop.space[axis]) % _WIDTH == 0
-    is_long = share * max(measure.length, 1) >= threads * _WIDTH
-    width = _WIDTH if is_even and is_long and (along_reduced or share % _WIDTH == 0) else 1
-
-    lanes = 1
+    most_lanes = _power_of_two(measure.length / _WIDTH)
     if along_reduced:
-        lanes = max(_LANES_FOR_A_CACHE_LINE, threads // _power_of_two(share))
-        lanes = min(lanes, _power_of_two(measure.length / _WIDTH))
-    elif sweep.reduced:
-        lanes = max(1, threads // _power_of_two(share / width))
-        if isinstance(sizes.product(sweep.reduced), int):
-            lanes = min(lanes, _power_of_two(measure.length / _WIDTH))
+        lanes = min(most_lanes, max(_LANES_FOR_A_CACHE_LINE, threads // _power_of_two(share)))
+        width = _WIDTH if is_even else 1
+    else:
+        is_long = share % _WIDTH == 0 and share * most_lanes >= threads * _WIDTH
+        width = _WIDTH if is_even and is_long else 1
+        lanes = min(most_lanes, max(1, threads // _power_of_two(share / width)))
 
     def is_packed(operand: Operand) -> bool:
         layout, indexing = operand.view.layout, operand.indexing

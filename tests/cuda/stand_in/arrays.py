@@ -1,7 +1,6 @@
 """Arrays that, like CuPy's, mix with NumPy's only through an explicit copy."""
 
 import operator
-import types
 
 import cupy
 import numpy as np
@@ -10,7 +9,7 @@ from tests.cuda.stand_in import streams
 from tests.cuda.stand_in.signatures import like, replace, standing_in_for
 
 REAL = cupy.ndarray
-memory = types.SimpleNamespace(largest=2**34)
+MOST_BYTES = 2**34
 
 
 @standing_in_for(cupy.cuda.MemoryPointer)
@@ -31,7 +30,7 @@ class Pointer:
 def allocate(shape, dtype):
     """Aligned as the device's memory is, and full of NaN."""
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    if size > memory.largest:
+    if size > MOST_BYTES:
         raise cupy.cuda.memory.OutOfMemoryError(size, 0)
     raw = np.full(size + 256, 0xFF, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 256)
@@ -85,6 +84,9 @@ class Array:
     def __dlpack_device__(self):
         return 2, 0
 
+    def __dlpack__(self):
+        return self
+
     def __format__(self, spec):
         return format(self.get(), spec)
 
@@ -112,19 +114,6 @@ def asarray(a, dtype=None, order=None, *, copy=None):
     placed = outside(values if values.dtype == object else allocate(values.shape, values.dtype))
     placed._values[...] = values
     return placed
-
-
-class Foreign:
-    """Another library's tensor on the GPU."""
-
-    def __init__(self, array):
-        self._array = array
-
-    def __dlpack_device__(self):
-        return self._array.__dlpack_device__()
-
-    def __dlpack__(self, **options):
-        return self._array if isinstance(self._array, Array) else self._array.__dlpack__(**options)
 
 
 def install(patch):

@@ -25,7 +25,7 @@ PRODUCTS = [
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("m", "k", "n"), PRODUCTS)
-def test_matmul_in_every_layout(m, k, n, dtype):
+def test_matmul_in_every_layout(compiled, m, k, n, dtype):
     layouts = [
         (lambda rows, columns: (rows, columns), lambda x: x),
         (lambda rows, columns: (columns, rows), lambda x: x.T),
@@ -35,7 +35,7 @@ def test_matmul_in_every_layout(m, k, n, dtype):
         layouts, layouts, (False, True)
     ):
         values = normal(*shape_a(m, k), dtype=dtype), normal(*shape_b(k, n), seed=1, dtype=dtype)
-        sd = SameDiff("native", dtype=dtype)
+        sd = SameDiff(compiled, dtype=dtype)
         a, b = (
             sd.placeholder(f"x{i}", (None, None) if is_open else v.shape)
             for i, v in enumerate(values)
@@ -46,8 +46,8 @@ def test_matmul_in_every_layout(m, k, n, dtype):
 
 
 @pytest.mark.parametrize("shape", [(3000, 3, 70), (3, 3000, 17), (5, 2, 20_001)])
-def test_reductions_along_all_axes(shape):
-    sd, value = SameDiff("native"), normal(*shape, dtype="float32")
+def test_reductions_along_all_axes(compiled, shape):
+    sd, value = SameDiff(compiled), normal(*shape, dtype="float32")
     x = sd.placeholder("x", (None, *shape[1:]))
     choices = [axes for count in (1, 2, 3) for axes in itertools.combinations(range(3), count)]
     for name in ("sum", "max"):
@@ -67,8 +67,8 @@ def test_long_float32_sums_stay_accurate(sd):
     np.testing.assert_allclose([total / 2, column, mean * count], count * float(tenth), rtol=2e-7)
 
 
-def test_a_weight_gradient_over_many_examples_stays_accurate():
-    sd, count = SameDiff("native"), 4_000_000
+def test_a_weight_gradient_over_many_examples_stays_accurate(compiled):
+    sd, count = SameDiff(compiled), 4_000_000
     x = sd.placeholder("x", (None, 3))
     product = (x.T @ x).eval({x: np.full((count, 3), 0.3, "float32")})
     np.testing.assert_allclose(product, count * 0.09, rtol=2e-5)
@@ -76,9 +76,9 @@ def test_a_weight_gradient_over_many_examples_stays_accurate():
 
 @pytest.mark.parametrize("widths", [(784, 300, 10), (33, 50, 50, 7), (5, 1100, 600, 1)])
 @pytest.mark.parametrize("batch", [1, 37, 1000])
-def test_the_gradients_of_a_network(widths, batch):
+def test_the_gradients_of_a_network(compiled, widths, batch):
     results = []
-    for backend in ("native", "numpy"):
+    for backend in (compiled, "numpy"):
         sd = SameDiff(backend, seed=0)
         h = x = sd.placeholder("x", (None, widths[0]))
         for i, (before, after) in enumerate(itertools.pairwise(widths)):
@@ -90,8 +90,8 @@ def test_the_gradients_of_a_network(widths, batch):
         assert_close(results[0][name] / abs(expected).max(), expected / abs(expected).max(), 1e-4)
 
 
-def test_a_formula_with_more_operands_than_one_kernel_takes():
-    sd, values = SameDiff("native"), [normal(40, seed=i, dtype="float32") for i in range(90)]
+def test_a_formula_with_more_operands_than_one_kernel_takes(compiled):
+    sd, values = SameDiff(compiled), [normal(40, seed=i, dtype="float32") for i in range(90)]
     xs = [sd.placeholder(f"x{i}", (40,)) for i in range(90)]
     (total,) = sd.compile(xs, [sum(sd.nn.sigmoid(x) for x in xs)])(*values)
     assert_close(total, sum(1 / (1 + np.exp(-value)) for value in values))
