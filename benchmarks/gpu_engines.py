@@ -106,6 +106,7 @@ def main(family: str, workload: str) -> None:
     for step, _ in engines.values():
         for batch in batches.values():
             step(batch)
+    print(f"{family} has compiled {workload}", file=sys.stderr)
     print("ready", flush=True)
     input()
     results = {

@@ -31,7 +31,9 @@ def run_python(source, **environment):
     """What a script prints in a process of its own."""
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(source)],
-        env=os.environ | {"PYTHONPATH": str(ROOT)} | environment,
+        env=os.environ
+        | {"PYTHONPATH": os.pathsep.join([str(ROOT), *filter(None, sys.path)])}
+        | environment,
         capture_output=True,
         text=True,
         timeout=300,

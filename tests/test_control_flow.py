@@ -240,6 +240,28 @@ def test_the_forward_loop_of_a_scans_gradient_runs_once():
     assert len(runs) == 5
 
 
+def test_so_does_that_of_a_scan_inside_a_composite():
+    runs = []
+
+    @ops.numpy_function()
+    def tallied(x):
+        runs.append(1)
+        return np.sin(x)
+
+    @ops.composite()
+    def recurrent(xs):
+        zeros = ops.base.broadcast_to(np.float32(0), xs.sizes[1:])
+        return ops.base.scan(lambda v, x: (tallied(v + x), None), zeros, xs)[0]
+
+    tallied.do_diff(lambda x, grad: grad * ops.math.cos(x))
+    sd = SameDiff("numpy")
+    xs, target = sd.placeholder("xs", (5, None)), sd.placeholder("target", (None,))
+    # The loss finds two sizes to be equal, between the forward loop and its gradient.
+    loss = sd.loss.mean_squared_error(labels=target, predictions=recurrent(xs))
+    sd.compile([xs, target], [loss, *sd.gradients(loss, [xs])])(np.ones((5, 3)), np.ones(3))
+    assert len(runs) == 5
+
+
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_ends_an_endless_loop(sd):
     x = sd.placeholder("x", ())

@@ -186,7 +186,7 @@ def test_recomputing_saves_memory_and_changes_no_value(backend):
         results = run(value)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return results, peak
+        return results, sd._runner.backend._arena.size if backend == "cupy" else peak
 
     kept, much = gradients_and_peak(lambda _, block, h: block(h))
     again, little = gradients_and_peak(lambda sd, block, h: sd.recompute(block, [h]))

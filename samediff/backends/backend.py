@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, TypeVar
 
 import attrs
@@ -70,7 +70,7 @@ class Backend:
         """A copy on the host."""
         return stored.copy()
 
-    def claims(self, op: AnyOp) -> bool:
+    def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool:
         """Whether it compiles a composite as a whole."""
         return False
 

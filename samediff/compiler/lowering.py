@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand
 
+Claims: TypeAlias = Callable[[AnyOp, Mapping[str, Any]], bool]
+
 
 class LoweredGraph(Graph):
     """Expands composites, folds constants, applies rewrites and merges equal nodes.
@@ -43,7 +45,7 @@ class LoweredGraph(Graph):
         *,
         training: bool,
         plans_bodies: bool,
-        claims: Callable[[AnyOp], bool],
+        claims: Claims,
     ) -> None:
         super().__init__(default_float, training=training)
         self.is_planning, self._claims = True, claims
@@ -80,11 +82,14 @@ class LoweredGraph(Graph):
         return literal
 
     def respell_sizes(self) -> None:
-        """Rewrite all types by the equalities found so far, so that equal sizes look equal."""
+        """Rewrite types and keys by the equalities found so far, so that equal sizes look equal."""
         if self._solved_count != len(self.facts.solved):
             self._solved_count = len(self.facts.solved)
             for variable in self.scope_of:
                 variable.type = variable.type.map_sizes(self.facts.resolve)
+            for scope in self.scope.outwards():
+                for key, results in list(scope.computed.items()):
+                    scope.computed.setdefault(sizes.map_nested(key, self.facts.resolve), results)
 
     def is_settled(self, type: TensorType) -> bool:
         """Whether the shape follows from the shapes of the feeds."""
@@ -111,7 +116,7 @@ class LoweredGraph(Graph):
             types = self._declared_types(op, inputs, attributes)
             wide = self.apply(op, [cast_to(v, widened(v.dtype)) for v in inputs], attributes)
             return tuple(cast_to(v, type.dtype) for v, type in zip(wide, types, strict=True))
-        if self._claims(op):
+        if self._claims(op, attributes):
             types = inference.infer(self, op, inputs, attributes)
             return self._add_primitive(key, op, inputs, attributes, types)
         if not op.is_primitive:

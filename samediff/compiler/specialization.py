@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import attrs
 import numpy as np
 
 from samediff.compiler.liveness import drop_unused
-from samediff.compiler.lowering import LoweredGraph
+from samediff.compiler.lowering import Claims, LoweredGraph
 from samediff.errors import ShapeError
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array, DType
 from samediff.graph.facts import Facts, Guard
-from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -90,7 +89,7 @@ def specialize(
     default_float: DType,
     *,
     training: bool,
-    claims: Callable[[AnyOp], bool],
+    claims: Claims,
 ) -> Specialization:
     graph = LoweredGraph(
         default_float, training=training, plans_bodies=computation.plans_bodies, claims=claims

@@ -39,7 +39,8 @@ class Subgraph:
             attributes = (
                 a.form if isinstance(a, Subgraph) else a for a in v.node.attributes.values()
             )
-            return v.node.op, v.node.outputs.index(v), inputs, exactly(tuple(attributes))
+            position = [*map(id, v.node.outputs)].index(id(v))
+            return v.node.op, position, inputs, exactly(tuple(attributes))
 
         return tuple((i, step(v)) for v, i in numbers.items()), tuple(
             map(numbers.get, self.results)

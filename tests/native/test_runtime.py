@@ -161,10 +161,8 @@ def test_the_thread_count(monkeypatch, tmp_path):
 @pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="x86 instruction sets")
 @pytest.mark.parametrize("level", ["avx2", "sse4"])
 def test_kernels_for_older_processors(level):
-    files = [
-        str(ROOT / "tests" / name) for name in ("test_kernels.py", "ops/test_every_op.py")
-    ]
-    chosen = "matmul_in or reductions_along or (test_values and native and not bfloat16)"
+    files = [str(ROOT / "tests" / name) for name in ("test_kernels.py", "ops/test_every_op.py")]
+    chosen = "native and (matmul_in or reductions_along or (test_values and not bfloat16))"
     arguments = ["-q", "-p", "no:cacheprovider", "-k", chosen, *files]
     printed = run_python(
         f"import pytest; raise SystemExit(pytest.main({arguments}))", SAMEDIFF_CPU=level

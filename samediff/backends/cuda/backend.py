@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 import cupy
@@ -19,10 +19,14 @@ from samediff.errors import BackendError
 from samediff.graph.dtypes import FLOAT64, FLOATS, LIST, Array
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
+from samediff.graph.sizes import typical
 from samediff.ops.arithmetic import power
+from samediff.ops.primitives.convolve import convolve_for_kernel
 from samediff.ops.primitives.take import untake
 
 R = TypeVar("R")
+
+_FEW_CHANNELS = 4
 
 
 class CudaBackend(Backend):
@@ -65,7 +69,9 @@ class CudaBackend(Backend):
         fetched: Array = self.serving(stored.get)
         return fetched
 
-    def claims(self, op: AnyOp) -> bool:
+    def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool:
+        if op is convolve_for_kernel and typical(attributes["shape"][1]) <= _FEW_CHANNELS:
+            return False  # For these, cuDNN is fast only where it sums in no fixed order.
         return op in CONVOLUTIONS and self.device.cudnn is not None
 
     def compiles(self, node: Node) -> bool:

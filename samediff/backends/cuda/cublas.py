@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from ctypes import c_longlong, c_size_t, c_void_p
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import cupy
 
 from samediff.backends.cuda import INSTALL_HINT, libraries
 from samediff.backends.cuda.sizing import Sizing
@@ -14,6 +16,7 @@ from samediff.errors import BackendError
 from samediff.graph.dtypes import FLOAT64, Array
 
 _LARGEST_INT = 2**31 - 1
+_WORKSPACE_BYTES = 32 * 1024 * 1024  # With less, it takes up to three times as long on an H100.
 _ALLOC_FAILED = 3
 _REAL_32, _REAL_64 = 0, 1
 _COMPUTE_32, _COMPUTE_64, _COMPUTE_TF32 = 68, 70, 77
@@ -58,15 +61,24 @@ class Cublas:
             raise BackendError(f"a matrix product needs cuBLAS; {INSTALL_HINT}")
         self.call = libraries.Library(functions, "cublasGetStatusName", [_ALLOC_FAILED])
         self.handle = self.call.create("cublasCreate_v2")
+        self._workspaces: dict[int, Any] = {}
+
+    def workspace(self, lane: int) -> c_void_p:
+        if lane not in self._workspaces:
+            self._workspaces[lane] = cupy.empty(_WORKSPACE_BYTES, "uint8")
+        return c_void_p(self._workspaces[lane].data.ptr)
 
 
 class Gemm:
     """Takes the addresses of the two operands' buffers, and of the result's."""
 
-    workspace = 8 * 1024 * 1024
+    workspace = 0  # It has one for each lane, which all graphs share.
 
-    def __init__(self, cublas: Cublas, work: Product, sizing: Sizing, allows_tf32: bool) -> None:
+    def __init__(
+        self, cublas: Cublas, work: Product, sizing: Sizing, lane: int, allows_tf32: bool
+    ) -> None:
         self._cublas, views, dtype = cublas, [*work.operands, work.result], work.result.buffer.dtype
+        self._workspace = cublas.workspace(lane)
         self._extents = _extents(work, sizing)
         self._matrices = [found for view in views if (found := matrices(view, sizing))]
         self._offsets = [sizing(view.layout.offset) * dtype.itemsize for view in views]
@@ -86,7 +98,7 @@ class Gemm:
             )
         )
         call("cublasSetStream_v2", handle, c_void_p(stream))
-        call("cublasSetWorkspace_v2", handle, c_void_p(workspace), c_size_t(self.workspace))
+        call("cublasSetWorkspace_v2", handle, self._workspace, c_size_t(_WORKSPACE_BYTES))
         # cuBLAS reads by columns, so to it this is the product of the transposes in reverse.
         shape = (
             self._matrices[1].is_transposed,

@@ -102,6 +102,8 @@ def assign_lanes(launches: Sequence[Launch], count: int) -> None:
     for launch in launches:
         if launch.end > launch.level or busy_until[0] == launch.level:
             launch.lane = min(range(1, count), key=busy_until.__getitem__)
+        for inner in leaves([launch]):
+            inner.lane = launch.lane
         busy_until[launch.lane] = max(busy_until[launch.lane], launch.end)
 
 

@@ -56,7 +56,7 @@ class Routine:
             if isinstance(action := launch.action, Kernel):
                 call, arguments = _KernelCall(action, next(functions)), action.arguments
             elif isinstance(action, Product):
-                call = Gemm(device.cublas, action, self._sizing, allows_tf32)
+                call = Gemm(device.cublas, action, self._sizing, launch.lane, allows_tf32)
                 arguments = [view.buffer for view in (*action.operands, action.result)]
             else:
                 assert isinstance(action, Convolution)
@@ -67,9 +67,9 @@ class Routine:
 
         # The calls on one lane run one at a time, so they share a workspace.
         needs = [0] * len(self._lanes)
-        for launch in launches:
-            most = max(self._calls[leaf][0].workspace for leaf in leaves([launch]))
-            needs[launch.lane] = max(needs[launch.lane], ceil_divide(most, ALIGNMENT) * ALIGNMENT)
+        for launch, (call, _) in self._calls.items():
+            rounded = ceil_divide(call.workspace, ALIGNMENT) * ALIGNMENT
+            needs[launch.lane] = max(needs[launch.lane], rounded)
         *self._workspaces, self.arena_bytes = itertools.accumulate(needs, initial=memory.size)
         self.is_worth_capturing = 0 < self._count(launches) <= _MOST_CAPTURED
 
@@ -79,20 +79,22 @@ class Routine:
             for a in (launch.action for launch in launches)
         )
 
-    def _put(
-        self, launch: Launch, table: Array, stream: int, lane: int, passes: Mapping[Symbol, int]
-    ) -> None:
+    def _put(self, launch: Launch, table: Array, stream: int, passes: Mapping[Symbol, int]) -> None:
         if not isinstance(action := launch.action, Passes):
             call, words = self._calls[launch]
-            call(words.at(table, passes), stream, int(table[Base.ARENA]) + self._workspaces[lane])
+            call(
+                words.at(table, passes),
+                stream,
+                int(table[Base.ARENA]) + self._workspaces[launch.lane],
+            )
             return
         for number in range(self._sizing(action.scan.length)):
             for inner in action.launches:
-                self._put(inner, table, stream, lane, {**passes, action.scan.counter: number})
+                self._put(inner, table, stream, {**passes, action.scan.counter: number})
 
     def launch(self, table: Array, stream: int) -> None:
         for launch in self._launches:
-            self._put(launch, table, stream, launch.lane, {})
+            self._put(launch, table, stream, {})
 
     def capture(self, table: Array) -> Any:
         """A graph of the launches, with a branch for each lane."""
@@ -108,7 +110,7 @@ class Routine:
                     lane = self._lanes[launch.lane]
                     if launch.lane:
                         lane.wait_event(start)
-                    self._put(launch, table, lane.ptr, launch.lane, {})
+                    self._put(launch, table, lane.ptr, {})
                     if launch.lane:
                         running[launch] = lane.record()
         finally:
