@@ -129,7 +129,8 @@ def test_a_step_is_one_copy_one_graph_and_one_wait(cupy, sd, log):
         for _ in range(3):
             log.clear()
             sd.fit_batch(feeds)
-        assert log == [*copies, "graph", "wait"]
+        assert list(dict.fromkeys(log)) == [*copies, "graph", "wait"]
+        assert len(log) == len(copies) + 2 + (feeds is foreign)
 
 
 @pytest.mark.needs_stand_in

@@ -73,6 +73,10 @@ class Words:
             else:
                 self._offsets[i] = memory.sizing(argument)
 
+    @property
+    def reaches_host(self) -> bool:
+        return bool((self._bases == Base.MAILBOX).any())
+
     def _add_buffer(self, i: int, buffer: Buffer, memory: Memory) -> None:
         while isinstance(buffer, Row):
             self._offsets[i] += memory.sizing(buffer.offset) * buffer.dtype.itemsize

@@ -15,7 +15,7 @@ from samediff.compiler.layout import runs
 from samediff.errors import BackendError
 from samediff.graph.dtypes import FLOAT64, Array
 
-_LARGEST_INT = 2**31 - 1
+LARGEST = 2**31 - 1
 _WORKSPACE_BYTES = 32 * 1024 * 1024  # With less, it takes up to three times as long on an H100.
 _ALLOC_FAILED = 3
 _REAL_32, _REAL_64 = 0, 1
@@ -38,21 +38,18 @@ def matrices(view: View, sizing: Sizing) -> Matrices | None:
     shape, strides = zip(*moving or [(1, 0)], strict=True)
     if len(runs(shape, [strides])) > 1 or strides[-1] < 0:
         return None
-    if across == 1 and columns <= down <= _LARGEST_INT:
+    if across == 1 and columns <= down <= LARGEST:
         return Matrices(False, down, strides[-1])
-    if down == 1 and rows <= across <= _LARGEST_INT:
+    if down == 1 and rows <= across <= LARGEST:
         return Matrices(True, across, strides[-1])
     return None
 
 
-def _extents(work: Product, sizing: Sizing) -> tuple[int, int, int, int]:
+def extents(work: Product, sizing: Sizing) -> tuple[int, int, int, int]:
+    """The number of products, and their rows, columns and depth."""
     *batch, rows, columns = work.result.layout.shape
     depth = work.operands[0].layout.shape[-1]
     return sizing.count(batch), sizing(rows), sizing(columns), sizing(depth)
-
-
-def is_within_limits(work: Product, sizing: Sizing) -> bool:
-    return max(_extents(work, sizing)) <= _LARGEST_INT
 
 
 class Cublas:
@@ -79,7 +76,7 @@ class Gemm:
     ) -> None:
         self._cublas, views, dtype = cublas, [*work.operands, work.result], work.result.buffer.dtype
         self._workspace = cublas.workspace(lane)
-        self._extents = _extents(work, sizing)
+        self._extents = extents(work, sizing)
         self._matrices = [found for view in views if (found := matrices(view, sizing))]
         self._offsets = [sizing(view.layout.offset) * dtype.itemsize for view in views]
         self._factors = libraries.one_and_zero(dtype)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
+from ctypes import c_void_p
 from typing import Any, TypeVar
 
 import cupy
 import numpy as np
 from cupy.cuda import driver, runtime
 
+from samediff.backends.cuda import INSTALL_HINT, libraries
 from samediff.backends.cuda.compiling import Compiler
 from samediff.backends.cuda.cublas import Cublas
 from samediff.backends.cuda.cudnn import Cudnn
@@ -19,11 +21,12 @@ from samediff.graph.dtypes import Array
 
 R = TypeVar("R")
 
-LANES = 6
+LANES = 9
 MAILBOX_BYTES = 64 * 1024
 REPORT_BYTES = 16
 
 _OUT_OF_MEMORY = 2  # The same number in the runtime's and the driver's errors.
+_RECORD_EXTERNAL = 1
 
 
 class Device:
@@ -34,6 +37,7 @@ class Device:
         lanes: The streams on which graphs are captured.
         mailbox: Host memory that kernels write to: the report of a failed check, then results.
         failed: An integer on the device that is set once a check has failed.
+        delivered: The event by which a graph says that its mail is complete.
     """
 
     def __init__(self, number: int) -> None:
@@ -48,6 +52,7 @@ class Device:
         self.mailbox_address: int = self._pinned.ptr
         self.failed = cupy.empty((), np.int32)
         self._report = self.mailbox[:REPORT_BYTES].view(np.int64).data
+        self.delivered = cupy.cuda.Event(disable_timing=True)
         self._is_clear = False
         self._lock = threading.RLock()
         self._queue: object = None
@@ -59,6 +64,17 @@ class Device:
     @functools.cached_property
     def cudnn(self) -> Cudnn | None:
         return Cudnn.if_installed()
+
+    @functools.cached_property
+    def _runtime(self) -> libraries.Library:
+        if (functions := libraries.load("cudart")) is None:
+            raise BackendError(f"replaying a step needs CUDA's runtime library; {INSTALL_HINT}")
+        return libraries.Library(functions, "cudaGetErrorString", [_OUT_OF_MEMORY])
+
+    def capture_delivery(self, stream: int) -> None:
+        """CuPy can record events only for a graph's own use."""
+        event = c_void_p(self.delivered.ptr)
+        self._runtime("cudaEventRecordWithFlags", event, c_void_p(stream), _RECORD_EXTERNAL)
 
     def serving(self, function: Callable[..., R], *arguments: Any) -> R:
         """Call the function once it is this thread's turn."""

@@ -16,7 +16,7 @@ from samediff.backends.cuda.work import Convolution, Product, Scan, Sweep, Work,
 from samediff.backends.regions.buffers import Buffer
 from samediff.graph.node import Node
 
-_MOST_SLACK = 4  # The levels that a launch may run beside. Its buffers stay taken meanwhile.
+_MOST_SLACK = 2  # The levels that a launch may run beside. Its buffers stay taken meanwhile.
 
 
 @attrs.frozen

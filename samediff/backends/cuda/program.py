@@ -88,13 +88,14 @@ class DeviceProgram(Program):
             to_host: Function(attrs.evolve(self._computation, to_host=to_host), self._context)
             for to_host in (False, True)
         }
-        self._entries: dict[Hashable, tuple[_Upload, Run]] = {}
+        self._entries: dict[Hashable, tuple[_Upload, Run] | None] = {}
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Array]:
         return self._device.serving(self._run, values)
 
     def _run(self, values: Sequence[Any]) -> Sequence[Array]:
         to_host = self._computation.to_host or cupy.ndarray not in map(type, values)
+        is_borrowed = False
         feeds: list[Array] = []
         kinds: list[Any] = [to_host]
         for position, variable, dtype in self._feeds:
@@ -104,6 +105,7 @@ class DeviceProgram(Program):
                 kind is cupy.ndarray and value.data.device_id == self._device.number
             )
             if not (is_here and value.dtype == dtype and value.flags.c_contiguous):
+                is_borrowed |= kind is not cupy.ndarray and arrays.is_on_gpu(value)
                 value = self._converted(variable, value)
             feeds.append(value)
             kinds += type(value), value.shape
@@ -112,14 +114,19 @@ class DeviceProgram(Program):
         upload = entry[0] if entry else _Upload(feeds, self._device)
         upload(feeds)
         inputs = (*feeds, *self._state)
-        entry = entry or (upload, self._run_for(self._functions[to_host], inputs))
-        results = entry[1](inputs)
-        remember(self._entries, key, entry, MOST_BINDINGS)
-        if to_host:
-            return [r if type(r) is np.ndarray else _fetched(r) for r in results]
-        if upload.large:
-            self._device.wait()  # The caller may now change feeds that lie in pinned memory.
-        return results
+        if entry is None:
+            entry = upload, self._run_for(self._functions[to_host], inputs)
+            remember(self._entries, key, None, MOST_BINDINGS)
+        try:
+            results = entry[1](inputs)
+        finally:
+            self._entries[key] = entry
+        if is_borrowed or (upload.large and not to_host):
+            # The caller may now change another library's tensor, or an array in pinned memory.
+            self._device.wait()
+        return (
+            [r if type(r) is np.ndarray else _fetched(r) for r in results] if to_host else results
+        )
 
     def _converted(self, variable: SDVariable, value: Any) -> Array:
         if not arrays.is_on_gpu(value):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import cupy
 import numpy as np
@@ -71,6 +71,11 @@ class Region:
         return _Binding(self, values).run
 
 
+class _Replay(NamedTuple):
+    graph: Any
+    delivers_early: bool
+
+
 class _Binding:
     """A graph holds its arrays' addresses, so it is made when those come for the second time."""
 
@@ -91,7 +96,7 @@ class _Binding:
                 start = sizes.ceil_divide(end, VECTOR_BYTES) * VECTOR_BYTES
         self._routines: dict[frozenset[Buffer], Routine] = {}
         self._sighted: dict[_Addresses, None] = {}
-        self._graphs: dict[_Addresses, Any] = {}
+        self._graphs: dict[_Addresses, _Replay] = {}
 
     def run(self, arrays: tuple[Array, ...]) -> Sequence[Array]:
         region, device, mailed = self._region, self._device, self._mailed
@@ -101,11 +106,13 @@ class _Binding:
         addresses = (*map(_address, arrays), *map(_address, outputs))
         if region.checks:
             device.expect_report()
-        if graph := self._graphs.get((region.arena.address, region.arena.size, *addresses)):
-            runtime.graphLaunch(graph.graphExec, device.stream)
+        if replay := self._graphs.get((region.arena.address, region.arena.size, *addresses)):
+            runtime.graphLaunch(replay.graph.graphExec, device.stream)
         else:
-            self._launch_anew(addresses)
-        if region.checks or mailed:
+            replay = self._launch_anew(addresses)
+        if replay and replay.delivers_early:
+            device.delivered.synchronize()
+        elif region.checks or mailed:
             device.wait()
         if region.checks and (number := device.failed_check()):
             node = region.checks[number - 1]
@@ -115,7 +122,7 @@ class _Binding:
             outputs[i] = letter.copy()
         return outputs
 
-    def _launch_anew(self, addresses: _Addresses) -> None:
+    def _launch_anew(self, addresses: _Addresses) -> _Replay | None:
         device, arena = self._device, self._region.arena
         runtime.setDevice(device.number)  # The driver's calls need a context on this thread.
         pairs = zip(self._region.inputs, addresses, strict=False)
@@ -126,13 +133,14 @@ class _Binding:
             np.array([*fixed, *addresses], np.int64),
             (arena.address, arena.size, *addresses),
         )
-        if key in self._sighted and routine.is_worth_capturing:
-            remember(self._graphs, key, graph := routine.capture(table), _MOST_GRAPHS)
-            del self._sighted[key]
-            runtime.graphLaunch(graph.graphExec, device.stream)
-        else:
+        if key not in self._sighted or not routine.is_worth_capturing:
             routine.launch(table, device.stream)
             remember(self._sighted, key, None, _MOST_SIGHTINGS)
+            return None
+        replay = _Replay(routine.capture(table), routine.delivers_early)
+        remember(self._graphs, key, replay, _MOST_GRAPHS)
+        runtime.graphLaunch(replay.graph.graphExec, device.stream)
+        return replay
 
     def _routine(self, unaligned: frozenset[Buffer]) -> Routine:
         if unaligned not in self._routines:

@@ -44,7 +44,8 @@ class Routine:
     def __init__(
         self, launches: Sequence[Launch], memory: Memory, device: Device, allows_tf32: bool
     ) -> None:
-        self._launches, self._lanes, self._sizing = launches, device.lanes, memory.sizing
+        self._launches, self._device, self._sizing = launches, device, memory.sizing
+        *self._lanes, self._mail_lane = device.lanes
         assign_lanes(launches, len(self._lanes))
         self._calls: dict[Launch, tuple[Call, Words]] = {}
         sources = [
@@ -71,6 +72,13 @@ class Routine:
             rounded = ceil_divide(call.workspace, ALIGNMENT) * ALIGNMENT
             needs[launch.lane] = max(needs[launch.lane], rounded)
         *self._workspaces, self.arena_bytes = itertools.accumulate(needs, initial=memory.size)
+        # The caller can go on once it has its results, while gradients and updates still run.
+        self._senders = [
+            sender
+            for sender in launches
+            if any(self._calls[x][1].reaches_host for x in leaves([sender]))
+        ]
+        self.delivers_early = bool(self._senders) and self._senders[-1].level < launches[-1].level
         self.is_worth_capturing = 0 < self._count(launches) <= _MOST_CAPTURED
 
     def _count(self, launches: Sequence[Launch]) -> int:
@@ -113,9 +121,13 @@ class Routine:
                     self._put(launch, table, lane.ptr, {})
                     if launch.lane:
                         running[launch] = lane.record()
+                    if self.delivers_early and launch in self._senders:
+                        self._mail_lane.wait_event(lane.record())
+            if self.delivers_early:
+                self._device.capture_delivery(self._mail_lane.ptr)
         finally:
             # Even after an error, or the streams would stay in capture for good.
-            for lane in self._lanes[1:]:
+            for lane in self._device.lanes[1:]:
                 if lane.is_capturing():
                     main.wait_event(lane.record())
             graph = main.end_capture()

@@ -20,6 +20,7 @@ from samediff.graph.sizes import Size, SizeValues, Symbol
 VECTOR_BYTES = 16
 
 _COALESCED = 16  # Neighbouring elements that a block should read together.
+_SHARING = 128
 _OPERATIONS_PER_NS = 100  # Of one multiprocessor, like the next.
 _CACHE_BYTES_PER_NS = 80
 _COSTS = dict.fromkeys(["divide", "sqrt", "exp"], 10) | dict.fromkeys(
@@ -36,21 +37,18 @@ class Measure:
         length: The points behind each output.
         is_along_reduced: Whether neighbours in memory belong to the same output.
         work: Its time on one multiprocessor.
+        least_share: The outputs that a block needs in order to read memory at full speed.
     """
 
     outputs: int
     length: int
     is_along_reduced: bool
     work: float
+    least_share: int
 
     @property
     def points(self) -> int:
         return self.outputs * max(self.length, 1)
-
-    @property
-    def least_share(self) -> int:
-        """The outputs that a block needs in order to read memory at full speed."""
-        return 1 if self.is_along_reduced else min(_COALESCED, self.outputs)
 
 
 class Sizing:
@@ -109,7 +107,10 @@ class Sizing:
             min(points, self(o.buffer.size)) * o.buffer.dtype.itemsize for o in loop.operands
         )
         work = points * operations / _OPERATIONS_PER_NS + moved / _CACHE_BYTES_PER_NS
-        return Measure(outputs, length, is_along_reduced, work)
+        # The rows of a long product share its right operand, if one block has several of them.
+        together = _SHARING if sweep.is_product and length >= _SHARING else _COALESCED
+        least_share = 1 if is_along_reduced else min(together, outputs)
+        return Measure(outputs, length, is_along_reduced, work, least_share)
 
     def groups(self, sweep: Sweep, touch: Touch) -> int:
         """Into how many equal stretches the outputs fall, each with that stretch of the buffer."""

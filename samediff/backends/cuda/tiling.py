@@ -15,6 +15,9 @@ from samediff.graph.sizes import Size, ceil_divide
 
 _THREADS = 256
 _MOST_THREADS = 1024
+_REGISTERS = 65536
+_WORKING_REGISTERS = 64
+_MOST_UNROLLED = 128
 _WIDTH = 4
 _LANES_FOR_A_CACHE_LINE = 8
 
@@ -28,7 +31,10 @@ class Tile:
         lanes: The threads that reduce to one output.
         width: The neighbouring points that a thread takes at once.
         packed: The operands of which it can move that many in one instruction.
+        depth: The neighbouring elements of a product's left operand that it takes at once.
         waits: Whether the block's threads have to meet first.
+        held: An operand that a scan does not change, and how many of each thread's vectors of it
+            stay in registers from pass to pass.
     """
 
     sweep: Sweep
@@ -37,7 +43,9 @@ class Tile:
     width: int
     is_along_reduced: bool
     packed: frozenset[Operand]
+    depth: int
     waits: bool
+    held: tuple[Operand, int] | None = None
 
 
 @attrs.frozen
@@ -78,14 +86,40 @@ def tiling_of(chain: Chain, needs: Mapping[Work, Mapping[Work, int]], sizing: Si
     taken = _power_of_two(min(wanted, groups))
     blocks = ceil_divide(groups, taken)
     is_crowded = blocks <= sizing.processors and most_points / blocks >= _MOST_THREADS * _WIDTH
-    threads = _MOST_THREADS if is_crowded else _THREADS
+    # In a scan, fewer threads leave each more registers to hold weights in.
+    threads = _MOST_THREADS if is_crowded and not chain.scan else _THREADS
 
     tiles = []
     for previous, sweep in zip([sweeps[0], *sweeps], sweeps, strict=False):
         outputs = sizing.measure(sweep).outputs
         share = min(outputs // groups * taken, outputs)
         tiles.append(_tile(sweep, share, threads, phases[sweep] > phases[previous], sizing))
+    if chain.scan and is_crowded:
+        tiles = _holding_weights(tiles, chain.scan, threads, sizing)
     return Tiling(tiles, blocks, threads, chain.scan)
+
+
+def _holding_weights(tiles: Sequence[Tile], scan: Scan, threads: int, sizing: Sizing) -> list[Tile]:
+    """A multiprocessor has as many bytes of registers as of cache, and weights may need both."""
+    free, holding = 4 * (_REGISTERS // threads - _WORKING_REGISTERS), []
+    for tile in tiles:
+        holding.append(tile)
+        length = sizes.product(tile.sweep.reduced)
+        if not tile.sweep.is_product or tile.is_along_reduced or not isinstance(length, int):
+            continue
+        weights, steps = (
+            tile.sweep.loop.operands[1],
+            ceil_divide(length, tile.lanes * tile.depth) * tile.depth,
+        )
+        vector_bytes = tile.width * weights.buffer.dtype.itemsize
+        is_one_round = sizing(tile.share) * tile.lanes <= threads * tile.width
+        count = min(steps, free // vector_bytes)
+        if count and is_one_round and scan.leaves_alone(weights.buffer) and steps <= _MOST_UNROLLED:
+            holding[-1], free = (
+                attrs.evolve(tile, held=(weights, count)),
+                free - count * vector_bytes,
+            )
+    return holding
 
 
 def _tile(sweep: Sweep, share: int, threads: int, waits: bool, sizing: Sizing) -> Tile:
@@ -102,19 +136,30 @@ def _tile(sweep: Sweep, share: int, threads: int, waits: bool, sizing: Sizing) -
         width = _WIDTH if is_even and is_long else 1
         lanes = min(most_lanes, max(1, threads // _power_of_two(share / width)))
 
-    def is_packed(operand: Operand) -> bool:
-        layout, indexing = operand.view.layout, operand.indexing
-        others = [layout.offset, *layout.strides[:axis], *layout.strides[axis + 1 :]]
-        return (
-            not indexing
-            and sizing(layout.strides[axis]) == 1
-            and all(sizing(size) % width == 0 for size in others)
-            and sizing.alignment(operand.buffer)
-            >= min(VECTOR_BYTES, width * operand.buffer.dtype.itemsize)
-        )
+    packed = frozenset(o for o in sweep.loop.operands if width > 1 and _is_packed(o, axis, sizing))
+    is_deep = (
+        sweep.is_product
+        and bool(sweep.reduced)
+        and not along_reduced
+        and measure.length >= lanes * _WIDTH
+        and sizing(sweep.loop.space[-1]) % _WIDTH == 0
+        and _is_packed(left := sweep.loop.operands[0], len(sweep.loop.space) - 1, sizing)
+        and left.view.layout.strides[axis] == 0
+    )
+    depth, steady = _WIDTH if is_deep else 1, _steady(share, sweep, sizing)
+    return Tile(sweep, steady, lanes, width, along_reduced, packed, depth, waits)
 
-    packed = frozenset(filter(is_packed, sweep.loop.operands if width > 1 else ()))
-    return Tile(sweep, _steady(share, sweep, sizing), lanes, width, along_reduced, packed, waits)
+
+def _is_packed(operand: Operand, axis: int, sizing: Sizing) -> bool:
+    """Whether its vectors along the axis are contiguous and aligned."""
+    layout, vector_bytes = operand.view.layout, _WIDTH * operand.buffer.dtype.itemsize
+    others = [layout.offset, *layout.strides[:axis], *layout.strides[axis + 1 :]]
+    return (
+        not operand.indexing
+        and sizing(layout.strides[axis]) == 1
+        and all(sizing(size) % _WIDTH == 0 for size in others)
+        and sizing.alignment(operand.buffer) >= min(VECTOR_BYTES, vector_bytes)
+    )
 
 
 def _steady(share: int, sweep: Sweep, sizing: Sizing) -> Size:

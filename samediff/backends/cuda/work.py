@@ -117,7 +117,7 @@ class Convolution(_LibraryWork):
         self.operands = [view for view in self.tensors if view is not self.result]
 
 
-@attrs.define(eq=False)
+@attrs.define(eq=False, slots=False)
 class Scan:
     """Runs `body` for each value of `counter` below `length`."""
 
@@ -126,7 +126,7 @@ class Scan:
     counter: Symbol
     overwritable: Sequence[tuple[Touch, Touch]] = ()
 
-    @property
+    @functools.cached_property
     def pointers(self) -> Sequence[Touch]:
         uses = {
             (holder(pointer.buffer), pointer.writes): None
@@ -134,6 +134,12 @@ class Scan:
             for pointer in work.pointers
         }
         return [Use(*use) for use in uses]
+
+    def leaves_alone(self, buffer: Buffer) -> bool:
+        """Whether the buffer holds the same in all passes."""
+        storage = buffer.storage
+        is_written = any(use.writes and use.buffer is storage for use in self.pointers)
+        return not isinstance(storage, Row) and not is_written
 
     @property
     def may_stop(self) -> bool:

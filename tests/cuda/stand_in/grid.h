@@ -4,7 +4,7 @@
 #define __global__
 #define __forceinline__ inline
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 struct Place { unsigned x; };
 extern "C" Place threadIdx, blockIdx;

@@ -3,10 +3,12 @@
 import ctypes
 import itertools
 import types
+from functools import partial
 
 import numpy as np
 
 from samediff.backends.cuda import libraries
+from samediff.backends.cuda.device import current_device
 from tests.cuda.stand_in import streams
 
 DTYPES = [np.dtype("float32"), np.dtype("float64")]
@@ -153,5 +155,15 @@ def cudnn():
     )
 
 
+def record_event(event, stream, flags):
+    """The host may read its mail from here on, so none may come later."""
+    assert (event, flags) == (current_device().delivered.ptr, 1)
+    mailbox = current_device().mailbox
+    streams.put(
+        stream, lambda: streams.on_event.append(partial(np.array_equal, mailbox, mailbox.copy()))
+    )
+
+
 def install(patch):
-    patch.setattr(libraries, "load", {"cublas": cublas(), "cudnn": cudnn()}.get)
+    cudart = library(cudaGetErrorString=None, cudaEventRecordWithFlags=record_event)
+    patch.setattr(libraries, "load", {"cublas": cublas(), "cudnn": cudnn(), "cudart": cudart}.get)

@@ -15,7 +15,9 @@ from tests.cuda.stand_in.signatures import replace, standing_in_for
 PROCESSORS = 4  # Few, so that small tensors are shared out as large ones are on a real GPU.
 
 log = []
-"""What has happened: "launch", "graph", "upload", "copy" or "wait"."""
+"""What has happened: "launch", "graph", "upload", "copy", "wait" or "wait for mail"."""
+
+on_event = []
 
 _numbers = itertools.count(16)
 _streams, _graphs = weakref.WeakValueDictionary(), weakref.WeakValueDictionary()
@@ -70,6 +72,16 @@ class Stream:
         return graph
 
 
+@standing_in_for(cupy.cuda.Event)
+class Event:
+    def __init__(self, disable_timing):
+        self.ptr = next(_numbers)
+
+    def synchronize(self):
+        log.append("wait for mail")
+        assert on_event.pop()(), "mail came after the event"
+
+
 def put(stream, work):
     stream = _streams.get(stream)
     if stream and stream._graph:
@@ -94,6 +106,7 @@ def install(patch):
     assert hasattr(cupy.cuda.PinnedMemoryPointer, "ptr")
     replace(patch, cupy.cuda, Device=lambda _: types.SimpleNamespace(compute_capability="90"))
     patch.setattr(cupy.cuda, "Stream", Stream)
+    patch.setattr(cupy.cuda, "Event", Event)
     replace(
         patch,
         cupy.cuda,

@@ -54,10 +54,13 @@ def write_kernel(
             "{" if is_last else f"if (blockIdx.x < {arguments.size(sizing.open(blocks))}) {{"
         )
         body.append(f"const count block = blockIdx.x - {first};")
-        writers = [SweepWriter(tile, threads, arguments, checks) for tile in tiling.tiles]
+        writers = [
+            SweepWriter(tile, threads, arguments, checks, i) for i, tile in enumerate(tiling.tiles)
+        ]
         scratch_bytes = max(scratch_bytes, *(writer.scratch_bytes for writer in writers))
         arguments.counter = tiling.scan.counter if tiling.scan else None
         if tiling.scan:
+            body += (line for writer in writers for line in writer.lasting())
             body += (
                 "#pragma unroll 1",
                 f"for (index pass = 0; pass < {arguments.size(tiling.scan.length)}; ++pass) {{",
@@ -75,7 +78,7 @@ def write_kernel(
     lines = [
         f"typedef int{bits} index;",
         f"typedef uint{bits} count;",
-        f'extern "C" __global__ void __launch_bounds__({threads})',
+        f'extern "C" __global__ void __launch_bounds__({threads}{", 1" * any(t.scan for t in tilings)})',
         f"{ENTRY}({', '.join(arguments.declarations.values())}) {{",
         f"__shared__ Pack<int, 4> scratch[{scratch_bytes // 16 or 1}];",
         *body,

@@ -16,16 +16,23 @@ from samediff.graph.sizes import Shape, product
 from samediff.ops.primitives.reduce import neutral_element
 
 _WARP = 32
+_LONGEST_UNROLLED = 12
 
 
 class SweepWriter:
     """In the code, `o` counts outputs, `r` the points behind one, and `v` those in a vector."""
 
     def __init__(
-        self, tile: Tile, threads: int, arguments: Arguments, checks: Mapping[Node, int]
+        self,
+        tile: Tile,
+        threads: int,
+        arguments: Arguments,
+        checks: Mapping[Node, int],
+        number: int,
     ) -> None:
         self._tile, self._sweep, self._loop = tile, tile.sweep, tile.sweep.loop
         self._arguments, self._checks = arguments, checks
+        self._held = f"held{number}"
         self._slots = threads // tile.lanes
         self._axis = (
             len(self._loop.space) - 1 if tile.is_along_reduced else self._sweep.kept_rank - 1
@@ -41,6 +48,12 @@ class SweepWriter:
     def _accumulator(self, operand: Operand) -> DType:
         assert operand.reduction
         return self._sweep.accumulator(operand.reduction, operand.value)
+
+    def lasting(self) -> Iterator[str]:
+        """The declarations of what outlives a pass."""
+        if self._tile.held:
+            operand, count = self._tile.held
+            yield f"Pack<{operand.buffer.dtype}, {self._tile.width}> {self._held}[{count}];"
 
     def lines(self) -> Iterator[str]:
         tile, size = self._tile, self._arguments.size
@@ -79,11 +92,29 @@ class SweepWriter:
         if sweep.chunk is not None:
             start = f"i0 * {size(sweep.chunk)}"
             end = f"minimum<count>((count){start} + {size(sweep.chunk)}, {end})"
-        yield f"#pragma unroll {8 if sweep.is_product else 4 if len(self._loop.code) < 12 else 1}"
-        step = self._tile.lanes * width
-        yield f"for (count r = {start} + lane * {width}; r < {end}; r += {step}) {{"
-        yield from self._coordinates("r", sweep.reduced, sweep.kept_rank)
-        yield from self._vector()
+        depth = self._tile.depth
+        first, step = f"{start} + lane * {width * depth}", self._tile.lanes * width * depth
+        point = [*self._coordinates("r", sweep.reduced, sweep.kept_rank), *self._vector()]
+        if depth > 1:
+            left, along = self._loop.operands[0], f"i{sweep.kept_rank}"
+            pack = f"Pack<{left.buffer.dtype}, {depth}>"
+            row = f"const {pack} row = *({pack}*)({self._address(left, sweep.kept_rank)} + r);"
+            each = f"for (int u = 0; u < {depth}; ++u) {{", f"const index {along} = r + u;"
+            point = [row, "#pragma unroll", *each, *self._vector(), "}"]
+        if self._tile.held:
+            # Only a loop that is unrolled in full can index registers.
+            yield "#pragma unroll"
+            yield f"for (int step = 0; step < ({end} + {step - 1}) / {step}; ++step) {{"
+            yield from (
+                f"const count r = {first} + step * {step};",
+                f"if (r < {end}) {{",
+                *point,
+                "}",
+            )
+        else:
+            is_short = len(self._loop.code) < _LONGEST_UNROLLED
+            yield f"#pragma unroll {8 // depth if sweep.is_product else 4 if is_short else 1}"
+            yield from (f"for (count r = {first}; r < {end}; r += {step}) {{", *point)
         yield "}"
 
     def _address(self, operand: Operand, axes: int | None = None, *, is_lane: bool = False) -> str:
@@ -114,7 +145,7 @@ class SweepWriter:
         for name, operand in plain.items():
             yield f"Pack<{operand.buffer.dtype}, {width}> {name};"
             if not operand.writes:
-                yield from self._move(name, operand, width)
+                yield from self._load(name, operand)
         yield from self._each_lane(width, "{")
         for number, instruction in enumerate(self._loop.code):
             yield f"const {instruction.dtype} x{number} = {self._value(number, instruction)};"
@@ -125,6 +156,20 @@ class SweepWriter:
         for name, operand in plain.items():
             if operand.writes:
                 yield from self._move(name, operand, width)
+
+    def _load(self, name: str, operand: Operand) -> Iterator[str]:
+        tile = self._tile
+        if tile.depth > 1 and operand is self._loop.operands[0]:
+            yield from self._each_lane(tile.width, f"{name}.at[v] = row.at[u];")
+        elif tile.held and operand is tile.held[0]:
+            count, number = tile.held[1], f"(step * {tile.depth} + u)" if tile.depth > 1 else "step"
+            held = f"{self._held}[{number} % {count}]"
+            yield f"if ({number} >= {count} || pass == 0) {{"
+            yield from self._move(name, operand, tile.width)
+            yield from (f"if ({number} < {count}) {held} = {name};", "}")
+            yield f"if ({number} < {count}) {name} = {held};"
+        else:
+            yield from self._move(name, operand, tile.width)
 
     def _move(
         self, name: str, operand: Operand, width: int, axes: int | None = None
