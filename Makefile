@@ -1,7 +1,8 @@
 PYTHON ?= python3
+CUDA ?= cuda13
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test test-gpu lint format bench bench-gpu clean
 .NOTPARALLEL:
 .PRECIOUS: .venv-bench/.peers
 
@@ -9,7 +10,15 @@ demo: .venv/.examples
 	$(BIN)/python examples/digits.py
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto
+
+# With the test and cuda extras' packages at hand, `python -m pytest --gpu` does the same.
+test-gpu: .venv-gpu/.ready
+	.venv-gpu/bin/python -m pytest -q -n auto --maxprocesses 8 --gpu
+
+bench-gpu: .venv-gpu/.ready
+	.venv-gpu/bin/python -m pip install -q torch "jax[$(CUDA)]"
+	.venv-gpu/bin/python -m benchmarks.gpu $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -28,11 +37,16 @@ bench-%: .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks.$(subst -,_,$*) $(ARGS)
 
 clean:
-	rm -rf .venv .venv-bench build dist *.egg-info
+	rm -rf .venv .venv-bench .venv-gpu build dist *.egg-info
 
 .venv/.%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+.venv-gpu/.ready: pyproject.toml
+	test -x .venv-gpu/bin/python || $(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/python -m pip install -q -e ".[test,$(CUDA)]" nvidia-cudnn-$(subst cuda,cu,$(CUDA))
 	touch $@
 
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt

@@ -121,16 +121,16 @@ def test_lists_come_back_where_the_feeds_are(cupy, sd):
 
 
 @pytest.mark.needs_stand_in
-def test_a_step_is_one_copy_one_graph_and_one_wait(cupy, sd, log):
+def test_a_step_is_one_copy_one_graph_and_a_wait_for_its_loss(cupy, sd, log):
     data = regression(sd)
     placed = {name: cupy.asarray(value) for name, value in data.items()}
     foreign = {name: Foreign(array) for name, array in placed.items()}
-    for feeds, copies in [(data, ["upload"]), (placed, []), (foreign, [])]:
+    step = ["graph", "wait for mail"]
+    for feeds, expected in [(data, ["upload", *step]), (placed, step), (foreign, [*step, "wait"])]:
         for _ in range(3):
             log.clear()
             sd.fit_batch(feeds)
-        assert list(dict.fromkeys(log)) == [*copies, "graph", "wait"]
-        assert len(log) == len(copies) + 2 + (feeds is foreign)
+        assert log == expected
 
 
 @pytest.mark.needs_stand_in

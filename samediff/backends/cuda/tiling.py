@@ -16,8 +16,8 @@ from samediff.graph.sizes import Size, ceil_divide
 _THREADS = 256
 _MOST_THREADS = 1024
 _REGISTERS = 65536
-_WORKING_REGISTERS = 64
-_MOST_UNROLLED = 128
+_WORKING_REGISTERS = 48
+_MOST_UNROLLED = 256
 _WIDTH = 4
 _LANES_FOR_A_CACHE_LINE = 8
 
@@ -129,7 +129,8 @@ def _tile(sweep: Sweep, share: int, threads: int, waits: bool, sizing: Sizing) -
     is_even = axis >= 0 and sizing(sweep.loop.space[axis]) % _WIDTH == 0
     most_lanes = _power_of_two(measure.length / _WIDTH)
     if along_reduced:
-        lanes = min(most_lanes, max(_LANES_FOR_A_CACHE_LINE, threads // _power_of_two(share)))
+        together = min(_LANES_FOR_A_CACHE_LINE, _power_of_two(sizing(sweep.reduced[-1]) / _WIDTH))
+        lanes = min(most_lanes, max(together, threads // _power_of_two(share)))
         width = _WIDTH if is_even else 1
     else:
         is_long = share % _WIDTH == 0 and share * most_lanes >= threads * _WIDTH

@@ -66,7 +66,9 @@ def cublas():
         calls.append(("gemm", compute))
         a, b = matrices(turns_a, m, k, batch, *a), matrices(turns_b, k, n, batch, *b)
         c, used = matrices(False, m, n, batch, *c), (handles[handle].workspace, 0xFF, 4096)
-        streams.put(handles[handle].stream, lambda: (ctypes.memset(*used), np.matmul(a, b, c)))
+        streams.put(
+            handles[handle].stream, lambda: (ctypes.memset(*used), np.matmul(a, b, c, dtype=float))
+        )
 
     return library(
         cublasGetStatusName=None,

@@ -113,7 +113,7 @@ class SweepWriter:
             )
         else:
             is_short = len(self._loop.code) < _LONGEST_UNROLLED
-            yield f"#pragma unroll {8 // depth if sweep.is_product else 4 if is_short else 1}"
+            yield f"#pragma unroll {1 if not is_short else 4 if self._tile.width > 1 or depth > 1 else 8}"
             yield from (f"for (count r = {first}; r < {end}; r += {step}) {{", *point)
         yield "}"
 
