@@ -208,7 +208,7 @@ def test_a_wrong_shape_fails_on_the_users_line(sd):
             ValueError,
             "mean_by_weight",
         ),
-        (lambda sd, x: SameDiff("gpu"), RuntimeError, "'native' or 'numpy'"),
+        (lambda sd, x: SameDiff("gpu"), RuntimeError, "'native', 'numpy' or 'cupy'"),
         (lambda sd, x: SameDiff(dtype="int32"), DTypeError, "floating-point"),
     ],
 )

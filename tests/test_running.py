@@ -250,4 +250,4 @@ def test_the_interpreter_takes_its_functions_from_the_array_module(monkeypatch):
     x = sd.placeholder("x", (None, 2))
     y = sd.nn.tanh(sd.nn.linear(x, sd.var("w", np.eye(2, dtype="float32"))))
     assert_close(y.eval({x: [[1, 2]]}), np.tanh([[1, 2]]))
-    assert {"array", "matmul", "tanh"} <= used
+    assert {"matmul", "tanh"} <= used
