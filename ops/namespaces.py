@@ -11,6 +11,7 @@ from samediff.graph.variable import SDVariable
 from samediff.ops import (
     activations,
     arithmetic,
+    bitwise,
     broadcasting,
     casting,
     convolutions,
@@ -195,6 +196,25 @@ class Linalg(Namespace):
     """``sd.linalg``: linear algebra."""
 
     matmul = linalg.matmul
+
+
+class FFT(Namespace):
+    """``sd.fft``: discrete Fourier transforms."""
+
+
+class Random(Namespace):
+    """``sd.random``: tensors that are drawn afresh on each call."""
+
+
+class Image(Namespace):
+    """``sd.image``: resizing, cropping, colours and boxes."""
+
+
+class Bitwise(Namespace):
+    """``sd.bitwise``: ops on the bits of integers."""
+
+    left_shift = bitwise.left_shift
+    right_shift = bitwise.right_shift
 
 
 class Lists(Namespace):

@@ -59,6 +59,10 @@ class SameDiff(namespaces.BaseOps):
         self.rnn = namespaces.RNN(self._graph)
         self.loss = namespaces.Loss(self._graph)
         self.linalg = namespaces.Linalg(self._graph)
+        self.fft = namespaces.FFT(self._graph)
+        self.random = namespaces.Random(self._graph)
+        self.image = namespaces.Image(self._graph)
+        self.bitwise = namespaces.Bitwise(self._graph)
         self.lists = namespaces.Lists(self._graph)
 
     @property

@@ -104,7 +104,11 @@ def test_updates_use_only_old_values(sd):
     ("spoiled", "error", "message"),
     [
         ({"x": np.where(X > 2, np.nan, X)}, NotFiniteError, "the loss is nan.*\n.*'loss'"),
-        ({"y": np.minimum(np.arange(50), 3)}, OutOfRangeError, "label 3 is out of range for 3 classes\n.*'loss'"),
+        (
+            {"y": np.minimum(np.arange(50), 3)},
+            OutOfRangeError,
+            "label 3 is out of range for 3 classes\n.*'loss'",
+        ),
         ({"y": np.full(50, -1)}, OutOfRangeError, "label -1 "),
     ],
 )

@@ -14,13 +14,13 @@ from samediff.ops.casting import cast
 from samediff.ops.logic import where
 from samediff.ops.primitives.views import expand
 
-Reduction: TypeAlias = Literal["sum", "max", "min"]
+Reduction: TypeAlias = Literal["sum", "prod", "max", "min"]
 
 
 def neutral_element(kind: Reduction, dtype: DType) -> float:
     """The result of reducing nothing."""
-    if kind == "sum":
-        return 0
+    if kind in ("sum", "prod"):
+        return int(kind == "prod")
     if dtype in FLOATS:
         return -np.inf if kind == "max" else np.inf
     if dtype == BOOL:
@@ -41,8 +41,10 @@ def reduce(x: Operand, kind: Reduction, axes: Sequence[int]) -> TensorType:
 
 @reduce.computes
 def _reduce(xp: Any, x: Array, *, kind: Reduction, axes: tuple[int, ...]) -> Any:
-    if kind == "sum":
-        return x.sum(axes, accumulator_dtype(kind, x.dtype), keepdims=True).astype(x.dtype)
+    if kind in ("sum", "prod"):
+        return getattr(x, kind)(axes, accumulator_dtype(kind, x.dtype), keepdims=True).astype(
+            x.dtype
+        )
     if x.size == 0:
         shape = [1 if i in axes else size for i, size in enumerate(x.shape)]
         return xp.full(shape, neutral_element(kind, x.dtype), x.dtype)
@@ -55,6 +57,7 @@ def _reduce_diff(
 ) -> Gradients:
     if kind == "sum":
         return (expand(grad, x.sizes),)
+    assert kind != "prod", "the op that takes the product has the rule"
     is_extreme = (x == out) | (x != x)  # noqa: PLR0124 - a NaN is what made the result NaN
     ties = reduce(cast(is_extreme, x.dtype), "sum", axes)
     return (where(is_extreme, grad / ties, 0),)

@@ -25,6 +25,11 @@ class Family(enum.StrEnum):
     REDUCE_FLOAT = enum.auto()
     REDUCE_SAME = enum.auto()
     REDUCE_BOOL = enum.auto()
+    REDUCE_LONG = enum.auto()
+    INDEX_REDUCE = enum.auto()
+    REDUCE3 = enum.auto()
+    SUMMARY_STATS = enum.auto()
+    RANDOM = enum.auto()
     LOGIC = enum.auto()
     CUSTOM = enum.auto()
 

@@ -139,6 +139,8 @@ class SDVariable:
     __and__, __rand__ = _operator("and"), _reflected("and")
     __or__, __ror__ = _operator("or"), _reflected("or")
     __xor__, __rxor__ = _operator("xor"), _reflected("xor")
+    __lshift__, __rlshift__ = _operator("left_shift"), _reflected("left_shift")
+    __rshift__, __rrshift__ = _operator("right_shift"), _reflected("right_shift")
     __lt__, __gt__ = _operator("less"), _operator("greater")
     __le__, __ge__ = _operator("less_equal"), _operator("greater_equal")
     __eq__, __ne__ = _equality("equals"), _equality("not_equals")

@@ -7,14 +7,12 @@ import pytest
 
 from samediff import SameDiff, check_gradients, ops
 from samediff.graph.dtypes import FLOATS, as_dtype
-from tests.ops.records import RECORDS, Case
+from samediff.graph.inference import as_tuple
+from tests.ops.records import RECORDS
+from tests.ops.records.common import Case
 from tests.support import assert_close
 
 TOLERANCES = {"float64": 1e-12, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
-
-TAKE_SIZES = {"reshape", "broadcast_to", "getitem"}
-DEPEND_ON_DATA = {"nonzero", "list_unstack", "list_stack", "split_items", "stack_items"}
-DEPEND_ON_DATA |= {"list_set", "write_item", "list_pop", "drop_item"}
 
 every_op = pytest.mark.parametrize("op_name", RECORDS)
 
@@ -41,17 +39,26 @@ def narrowed(array, dtype):
     return array.astype(as_dtype(dtype)) if array.dtype == float else array
 
 
-def expected_value(record, case, dtype="float64"):
+def expected_values(record, case, dtype="float64"):
     """The reference, computed in float64 from the operands as `dtype` holds them."""
     args, kwargs = map_arrays(lambda a: narrowed(a, dtype).astype(a.dtype), case)
     with np.errstate(all="ignore"):
-        return np.asarray(record.reference(*args, **kwargs))
+        return [*map(np.asarray, as_tuple(record.reference(*args, **kwargs)))]
 
 
 def apply(sd, op_name, args, kwargs):
     if RECORDS[op_name].declare:
-        return RECORDS[op_name].declare(sd, *args, **kwargs)
-    return ops.by_name(op_name).on(sd._graph)(*args, **kwargs)
+        return [*as_tuple(RECORDS[op_name].declare(sd, *args, **kwargs))]
+    return [*as_tuple(ops.by_name(op_name).on(sd._graph)(*args, **kwargs))]
+
+
+def evaluated(sd, results, feeds):
+    return sd.compile(feeds, results)(*feeds.values())
+
+
+def assert_all_close(values, expected, tolerance):
+    for value, reference in zip(values, expected, strict=True):
+        assert_close(value, reference, tolerance)
 
 
 def declare(sd, op_name, case, shape_of=np.shape):
@@ -85,29 +92,31 @@ def test_every_op_has_a_record():
 def test_values(backend, op_name, dtype):
     record = RECORDS[op_name]
     for case in record.cases + record.edges:
-        result, feeds = declare(SameDiff(backend, dtype=dtype), op_name, case)
-        value, expected = result.eval(feeds), expected_value(record, case, dtype)
-        assert type(value) is np.ndarray
-        assert_type_holds(result, value)
-        if "dtype" in case.kwargs or expected.dtype.kind != "f":
-            assert value.dtype == expected.dtype
-        else:
-            assert value.dtype == as_dtype(dtype)
-        with np.errstate(all="ignore"):
-            assert_close(value, expected.astype(value.dtype), TOLERANCES[dtype])
+        sd = SameDiff(backend, dtype=dtype)
+        results, feeds = declare(sd, op_name, case)
+        found = results, evaluated(sd, results, feeds), expected_values(record, case, dtype)
+        for result, value, expected in zip(*found, strict=True):
+            assert type(value) is np.ndarray
+            assert_type_holds(result, value)
+            if "dtype" in case.kwargs or expected.dtype.kind != "f":
+                assert value.dtype == expected.dtype
+            else:
+                assert value.dtype == as_dtype(dtype)
+            with np.errstate(all="ignore"):
+                assert_close(value, expected.astype(value.dtype), TOLERANCES[dtype])
 
 
 @every_op
 def test_fixed_shapes_are_inferred(op_name):
     record = RECORDS[op_name]
     for case in record.cases + record.edges:
-        result, feeds = declare(SameDiff("numpy", dtype="float64"), op_name, case)
-        expected = expected_value(record, case).shape
+        results, feeds = declare(SameDiff("numpy", dtype="float64"), op_name, case)
         has_masks_or_sizes = any(array.dtype.kind in "bi" for array in feeds.values())
-        if op_name in DEPEND_ON_DATA or (has_masks_or_sizes and op_name in TAKE_SIZES):
-            assert len(result.shape) == len(expected)
-        else:
-            assert result.shape == expected
+        for result, expected in zip(results, expected_values(record, case), strict=True):
+            if record.depends_on_data or (has_masks_or_sizes and record.takes_sizes):
+                assert len(result.shape) == expected.ndim
+            else:
+                assert result.shape == expected.shape
 
 
 @pytest.mark.parametrize("op_name", [name for name in RECORDS if not RECORDS[name].needs_sizes])
@@ -117,10 +126,12 @@ def test_fixed_shapes_are_inferred(op_name):
 def test_open_shapes(backend, op_name, shape_of):
     record = RECORDS[op_name]
     for case in record.cases or record.edges:
-        result, feeds = declare(SameDiff(backend, dtype="float64"), op_name, case, shape_of)
-        value = result.eval(feeds)
-        assert_type_holds(result, value)
-        assert_close(value, expected_value(record, case), 1e-12)
+        sd = SameDiff(backend, dtype="float64")
+        results, feeds = declare(sd, op_name, case, shape_of)
+        values = evaluated(sd, results, feeds)
+        for result, value in zip(results, values, strict=True):
+            assert_type_holds(result, value)
+        assert_all_close(values, expected_values(record, case), 1e-12)
 
 
 @every_op
@@ -129,15 +140,15 @@ def test_first_and_second_gradients(backend, op_name):
     shape_of = np.shape if record.needs_sizes else lambda array: (None,) * array.ndim
     for case in record.cases:
         sd = SameDiff(backend, dtype="float64")
-        result, feeds = declare(sd, op_name, case, shape_of)
+        results, feeds = declare(sd, op_name, case, shape_of)
         floats = [variable for variable in feeds if variable.dtype in FLOATS]
+        results = [result for result in results if result.dtype in FLOATS]
         if record.stops_gradient:
-            assert not any(g.eval(feeds).any() for g in sd.gradients(result, floats))
-        elif floats and result.dtype in FLOATS:
+            assert not any(g.eval(feeds).any() for y in results for g in sd.gradients(y, floats))
+        elif floats and results:
             # Squaring gives even a linear op a second derivative that passes through it.
-            assert check_gradients(
-                sd, feeds, result * (1 + result), floats, order=2, most_elements=12
-            )
+            ys = [result * (1 + result) for result in results]
+            assert check_gradients(sd, feeds, ys, floats, order=2, most_elements=12)
 
 
 @pytest.mark.parametrize("op_name", [name for name in RECORDS if not RECORDS[name].declare])
@@ -150,10 +161,9 @@ def test_eager_run_on_strided_read_only_arrays(op_name):
     record = RECORDS[op_name]
     for case in record.cases:
         args, kwargs = map_arrays(awkward, case)
-        value = ops.by_name(op_name).run(*args, **kwargs)
-        assert type(value) is np.ndarray
-        assert value.flags.writeable
-        assert_close(value, expected_value(record, case), 1e-6)
+        values = as_tuple(ops.by_name(op_name).run(*args, **kwargs))
+        assert all(type(value) is np.ndarray and value.flags.writeable for value in values)
+        assert_all_close(values, expected_values(record, case), 1e-6)
 
 
 @every_op
@@ -164,13 +174,10 @@ def test_vmap(backend, op_name):
         map_arrays(arrays.append, case)
         alone = [{i} for i in range(len(arrays))]
         for mapped in alone + [set(range(len(arrays)))] * (len(arrays) > 1):
-            # The second row is another valid argument: floats are scaled, and indices reversed.
-            other = [
-                np.asarray(a * 0.9) if a.dtype == float else np.asarray(np.flip(a)) for a in arrays
-            ]
+            other = [np.asarray(record.varied(a)) for a in arrays]
             rows = [arrays, [other[i] if i in mapped else a for i, a in enumerate(arrays)]]
-            expected = [expected_value(record, as_case(*with_arrays(case, row))) for row in rows]
-            if expected[0].shape != expected[1].shape:
+            expected = [expected_values(record, as_case(*with_arrays(case, row))) for row in rows]
+            if any(a.shape != b.shape for a, b in zip(*expected, strict=True)):
                 continue
             sd = SameDiff(backend, dtype="float64")
             stacks = {i: np.stack([row[i] for row in rows]) for i in mapped}
@@ -184,7 +191,8 @@ def test_vmap(backend, op_name):
                 return apply(sd, op_name, *with_arrays(case, operands))
 
             feeds = {xs[i]: stacks[i] for i in mapped}
-            assert_close(sd.vmap(one, list(xs.values())).eval(feeds), np.stack(expected), 1e-12)
+            values = evaluated(sd, sd.vmap(one, list(xs.values())), feeds)
+            assert_all_close(values, map(np.stack, zip(*expected, strict=True)), 1e-12)
 
 
 @every_op

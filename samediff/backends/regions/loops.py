@@ -13,7 +13,7 @@ from samediff.graph.node import Node
 from samediff.graph.sizes import Shape, Size
 from samediff.ops.primitives.reduce import Reduction
 
-REDUCERS = {"sum": "add", "max": "maximum", "min": "minimum"}
+REDUCERS = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}
 
 
 @attrs.frozen

@@ -62,7 +62,7 @@ def cublas():
     def gemm(handle, turns_a, turns_b, m, n, k, alpha, *rest):
         a, b, beta, c, (batch, compute, _) = rest[:4], rest[4:8], rest[8], rest[9:13], rest[13:]
         assert (alpha[0], beta[0], handles[handle].workspace % 256) == (1, 0, 0)
-        assert (compute == 70) == (DTYPES[c[1]] == float)
+        assert (compute == 70) == (c[1] == 1)
         calls.append(("gemm", compute))
         a, b = matrices(turns_a, m, k, batch, *a), matrices(turns_b, k, n, batch, *b)
         c, used = matrices(False, m, n, batch, *c), (handles[handle].workspace, 0xFF, 4096)

@@ -61,10 +61,8 @@ def write_kernel(
         arguments.counter = tiling.scan.counter if tiling.scan else None
         if tiling.scan:
             body += (line for writer in writers for line in writer.lasting())
-            body += (
-                "#pragma unroll 1",
-                f"for (index pass = 0; pass < {arguments.size(tiling.scan.length)}; ++pass) {{",
-            )
+            length = arguments.size(tiling.scan.length)
+            body += "#pragma unroll 1", f"for (index pass = 0; pass < {length}; ++pass) {{"
         for tile, writer in zip(tiling.tiles, writers, strict=True):
             body += ["__syncthreads();"] * tile.waits
             if checks and writes_any(tile.sweep, protected):

@@ -47,6 +47,8 @@ _ON_INTEGERS = {
     "floordiv": "divide_integers({0}, {1}).quotient",
     "floormod": "divide_integers({0}, {1}).remainder",
     "bool_not": "~{0}",
+    "left_shift": "(uint64){1} < 8 * sizeof({0}) ? (uint64){0} << {1} : 0",
+    "right_shift": "(uint64){1} < 8 * sizeof({0}) ? {0} >> {1} : {0} < 0 ? -1ll : 0",
 }
 
 _ON_BOOLS = {"bool_not": "!{0}"}

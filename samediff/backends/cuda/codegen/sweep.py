@@ -112,8 +112,9 @@ class SweepWriter:
                 "}",
             )
         else:
-            is_short = len(self._loop.code) < _LONGEST_UNROLLED
-            yield f"#pragma unroll {1 if not is_short else 4 if self._tile.width > 1 or depth > 1 else 8}"
+            is_wide = self._tile.width > 1 or depth > 1
+            unrolled = 1 if len(self._loop.code) >= _LONGEST_UNROLLED else 4 if is_wide else 8
+            yield f"#pragma unroll {unrolled}"
             yield from (f"for (count r = {first}; r < {end}; r += {step}) {{", *point)
         yield "}"
 

@@ -36,6 +36,13 @@ def _absolute(x: Value, signed: bool) -> Value:
     return (x < 0).select(-x, x) if signed else x
 
 
+def _shifted(x: Value, count: Value, opcode: str) -> Value:
+    """LLVM leaves the result open for a count out of range."""
+    is_in_range = count.compare("ult", x.type.bits)
+    shifted = x.binary(opcode, is_in_range.select(count, x.type.bits - 1))
+    return shifted if opcode == "ashr" else is_in_range.select(shifted, 0)
+
+
 def _divmod(a: Value, b: Value, signed: bool) -> tuple[Value, Value]:
     """Python's quotient and remainder, with NumPy's answers where Python has none."""
     if a.type.is_float:
@@ -100,6 +107,7 @@ _BY_SIGN: dict[str, Callable[..., Value]] = {
     "minimum": lambda a, b, signed: _extreme(_less(b, a, signed), a, b),
     "maximum": lambda a, b, signed: _extreme(_less(a, b, signed), a, b),
     "abs": _absolute,
+    "right_shift": lambda x, count, signed: _shifted(x, count, "ashr" if signed else "lshr"),
     "floordiv": lambda a, b, signed: _divmod(a, b, signed)[0],
     "floormod": lambda a, b, signed: _divmod(a, b, signed)[1],
 }
@@ -110,6 +118,7 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "neg": operator.neg,
+    "left_shift": lambda x, count: _shifted(x, count, "shl"),
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,

@@ -1,10 +1,4 @@
-"""One record for each op: sample arguments, and a reference that shares no code with it.
-
-Arrays among the arguments are tensors. Floats are given as float64, and tests narrow them.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, field
+"""The records of arithmetic, shapes, layers, control flow and the primitives."""
 
 import attrs
 import numpy as np
@@ -13,88 +7,30 @@ import scipy.special
 
 from samediff import ops
 from samediff.ops.primitives.convolve import Geometry
+from tests.ops.records.common import (
+    BOOL_PAIR,
+    INTEGER_DTYPES,
+    INTEGER_PAIRS,
+    INTEGERS,
+    LABELS,
+    MASK,
+    OVER_NOTHING,
+    SEVERAL_AXES,
+    SHAPES,
+    SPECIAL,
+    Case,
+    Record,
+    binary,
+    bitwise,
+    extremes,
+    ints,
+    positive,
+    reduction,
+    structural,
+    through,
+    unary,
+)
 from tests.support import normal
-
-
-class Case:
-    def __init__(self, *args, **kwargs):
-        self.args, self.kwargs = args, kwargs
-
-
-@dataclass
-class Record:
-    """
-    reference: takes the op's arguments.
-    edges: cases at kinks or with special values, where finite differences say nothing.
-    declare: takes a graph and the arguments, if the op is not simply called on them.
-    needs_sizes: for a structural primitive, whose attributes hold its operands' sizes.
-    stops_gradient: its gradient is zero by definition, not by calculus.
-    """
-
-    reference: Callable
-    cases: list[Case]
-    edges: list[Case] = field(default_factory=list)
-    declare: Callable | None = None
-    needs_sizes: bool = False
-    stops_gradient: bool = False
-
-
-def ints(*values, dtype="int64"):
-    return np.array(values, dtype)
-
-
-def positive(*shape, seed=0):
-    return np.asarray(np.abs(normal(*shape, seed=seed)) + 0.3)
-
-
-SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 100.0, -100.0, np.inf, -np.inf, np.nan])
-SPECIAL_PAIRS = Case(SPECIAL[:, None], SPECIAL)
-SHAPES = [(), (37,), (3, 1, 5), (0, 4)]
-PAIRS = [((), ()), ((3, 18), (18,)), ((2, 1, 3), (4, 1)), ((), (5,)), ((0, 3), (1,))]
-INTEGER_DTYPES = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
-
-
-def extremes(dtype):
-    limits = np.iinfo(dtype)
-    signed = [-9, -4, -1] if limits.min else []
-    return ints(limits.min, *signed, 0, 1, 4, 9, limits.max, dtype=dtype)
-
-
-INTEGERS = [Case(extremes(dtype)) for dtype in INTEGER_DTYPES]
-INTEGER_PAIRS = [Case(extremes(dtype)[:, None], extremes(dtype)) for dtype in INTEGER_DTYPES]
-BOOL_PAIR = Case(np.array([[True], [False]]), np.array([True, False]))
-MASK = normal(3, 4, seed=7) > 0
-LABELS = ints(2, 0, 1, 2)
-
-
-def unary(reference, values=normal, edges=(), special=SPECIAL):
-    return Record(reference, [Case(values(*shape)) for shape in SHAPES], [Case(special), *edges])
-
-
-def binary(reference, values=normal, edges=INTEGER_PAIRS, special=(SPECIAL_PAIRS,)):
-    cases = [Case(values(*a), values(*b, seed=1)) for a, b in PAIRS]
-    return Record(reference, cases, [*special, *edges])
-
-
-def bitwise(reference):
-    return Record(reference, [BOOL_PAIR, *INTEGER_PAIRS])
-
-
-def reduction(reference, edges=()):
-    cases = [
-        Case(normal()),
-        Case(normal(3, 19)),
-        Case(normal(3, 19), axis=0),
-        Case(normal(3, 19), axis=-1, keepdims=True),
-        Case(normal(2, 3, 4), axis=1),
-        Case(normal(0, 3), axis=1),
-    ]
-    special = Case(np.stack([SPECIAL, np.ones(11)]), axis=0)
-    return Record(reference, cases, [special, Case(MASK, axis=1), Case(ints(3, -7, 3)), *edges])
-
-
-SEVERAL_AXES = Case(normal(2, 3, 4), axis=(0, 2))
-OVER_NOTHING = Case(normal(0, 3), axis=0)
 
 
 def rational_tanh(x):
@@ -244,15 +180,6 @@ def halve_until_small(x):
     return x
 
 
-def structural(reference, *cases):
-    return Record(reference, list(cases), needs_sizes=True)
-
-
-def through(reference, declare, edges=()):
-    """For an op that is reached through a small program on one matrix."""
-    return Record(reference, [Case(normal(3, 2))], list(edges), declare)
-
-
 def sum_of_items(sd, items, first, second):
     return sd.lists.get(items, first) + sd.lists.get(items, second)
 
@@ -326,6 +253,8 @@ RECORDS = {
     "and": bitwise(np.bitwise_and),
     "or": bitwise(np.bitwise_or),
     "xor": bitwise(np.bitwise_xor),
+    "left_shift": Record(np.left_shift, INTEGER_PAIRS),
+    "right_shift": Record(np.right_shift, INTEGER_PAIRS),
     "bool_not": Record(np.invert, [Case(MASK), *INTEGERS]),
     "where": Record(
         np.where,
@@ -637,3 +566,8 @@ RECORDS = {
         untake, Case(normal(3, 19), ints(2, 0, 2), 0, 4), Case(normal(2, 3), ints(1, 1, 0), 1, 2)
     ),
 }
+
+for _name in ("reshape", "broadcast_to", "getitem"):
+    RECORDS[_name].takes_sizes = True
+for _name in ("nonzero", "list_stack", "list_set", "list_pop"):
+    RECORDS[_name].depends_on_data = True
