@@ -21,7 +21,6 @@ VECTOR_BYTES = 16
 
 _COALESCED = 16  # Neighbouring elements that a block should read together.
 _SHARING = 128
-_BEYOND_CACHE = 2**23  # Elements. From main memory, it pays to read as many together too.
 _OPERATIONS_PER_NS = 100  # Of one multiprocessor, like the next.
 _CACHE_BYTES_PER_NS = 80
 _COSTS = dict.fromkeys(["divide", "sqrt", "exp"], 10) | dict.fromkeys(
@@ -108,10 +107,11 @@ class Sizing:
             min(points, self(o.buffer.size)) * o.buffer.dtype.itemsize for o in loop.operands
         )
         work = points * operations / _OPERATIONS_PER_NS + moved / _CACHE_BYTES_PER_NS
-        # The rows of a long product share its right operand, if one block has several of them.
-        is_long_product = sweep.is_product and length >= _SHARING
-        together = _SHARING if is_long_product or points >= _BEYOND_CACHE else _COALESCED
-        least_share = 1 if is_along_reduced else min(together, outputs)
+        # The rows of a weight's gradient share its right operand, if one block has several.
+        is_shared = sweep.is_product and length >= _SHARING and moving[0][-1] != 1
+        neighbours = outputs if sweep.chunk is None else self.count(sweep.kept[1:])
+        together = min(_SHARING if is_shared else _COALESCED, neighbours)
+        least_share = 1 if is_along_reduced else together
         return Measure(outputs, length, is_along_reduced, work, least_share)
 
     def groups(self, sweep: Sweep, touch: Touch) -> int:

@@ -73,10 +73,12 @@ def write_kernel(
         body += "return;", "}"
 
     bits = 32 if max(_extents(tilings, sizing)) < _MOST_NARROW else 64
+    # A scan is all that its multiprocessor has to do, so it may take all the registers.
+    bounds = f"{threads}, 1" if tilings[0].scan else threads
     lines = [
         f"typedef int{bits} index;",
         f"typedef uint{bits} count;",
-        f'extern "C" __global__ void __launch_bounds__({threads}{", 1" * any(t.scan for t in tilings)})',
+        f'extern "C" __global__ void __launch_bounds__({bounds})',
         f"{ENTRY}({', '.join(arguments.declarations.values())}) {{",
         f"__shared__ Pack<int, 4> scratch[{scratch_bytes // 16 or 1}];",
         *body,
