@@ -47,6 +47,7 @@ def test_the_kernels_for_a_large_gpu_compile(log, monkeypatch, name):
     work = workloads.build(name)
     sd, compiled = samediff_model(work, "cupy"), len(kernels.sources)
     monkeypatch.setattr(sd._runner.backend.device, "processors", 132)
+    monkeypatch.setattr(kernels, "is_thorough", True)
     monkeypatch.setattr(streams, "put", lambda *_: None)
     sd.fit_batch(work.batch)
     assert len(kernels.sources) > compiled

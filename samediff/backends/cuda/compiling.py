@@ -21,11 +21,11 @@ _MOST_LOADED = 2048
 _OPTIONS = ("--std=c++17", "--fmad=false")
 
 
-def object_code(source: str, architecture: str) -> bytes:
+def object_code(source: str, architecture: str, *options: str) -> bytes:
     """For "sm_90", say, machine code; for "compute_90", PTX, which the driver finishes."""
     program = nvrtc.createProgram(source, "samediff.cu", [], [])
     try:
-        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}", *_OPTIONS])
+        nvrtc.compileProgram(program, [f"--gpu-architecture={architecture}", *_OPTIONS, *options])
         code: bytes = (nvrtc.getCUBIN if architecture.startswith("sm") else nvrtc.getPTX)(program)
         return code
     except nvrtc.NVRTCError as error:

@@ -19,6 +19,8 @@ CHECKS = ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-ffp-co
 
 sources = []
 """All that has been compiled."""
+is_thorough = False
+"""Whether NVRTC optimises and assembles too, which takes three times as long."""
 _functions = {}
 
 
@@ -71,7 +73,10 @@ def install(patch, folder):
     grid.launch.restype = ctypes.c_bool
 
     def object_code(source, architecture):
-        assert for_gpu(source, architecture).startswith(b"\x7fELF")
+        if is_thorough:
+            assert for_gpu(source, architecture).startswith(b"\x7fELF")
+        else:
+            assert b".entry entry" in for_gpu(source, "compute_90", "--Ofast-compile=max")
         sources.append(source)
         types = parameter_types(source)
         assert 8 * len(types) <= 4096
