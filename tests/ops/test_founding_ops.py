@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from samediff import DTypeError, NoOpNameFoundError, SameDiff, ShapeError, check_gradients, ops
-from tests.ops.records import rational_tanh
+from tests.ops.records.core import rational_tanh
 from tests.support import assert_close, normal
 
 ACTIVATIONS = ["tanh", "softsign", "rational_tanh"]
