@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from samediff.errors import ArgumentError
 from samediff.graph.dtypes import FLOATS, widened
 from samediff.graph.op import Gradients, composite, elementwise_type, formula, scalar
 from samediff.graph.registry import Family
@@ -11,7 +12,7 @@ from samediff.graph.signature import Name, Operand
 from samediff.graph.types import TensorType, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.ops.arithmetic import maximum, minimum
-from samediff.ops.elementary import erf, exp, log, log1p
+from samediff.ops.elementary import erfc, exp, log, log1p
 from samediff.ops.gradient_support import chain, stop_gradient
 from samediff.ops.logic import where
 from samediff.ops.primitives.reduce import reduce
@@ -65,7 +66,8 @@ def softsign(x: Operand, *, name: Name = None) -> SDVariable:
     >>> SameDiff().nn.softsign([-3.0, 0.0, 1.0]).eval().tolist()
     [-0.75, 0.0, 0.5]
     """
-    return x / (1 + abs(x))
+    finite = maximum(minimum(x, 2.0**60), -(2.0**60))  # Flat from there on, up to infinity.
+    return finite / (1 + abs(finite))
 
 
 @softsign.do_diff
@@ -167,19 +169,48 @@ def _softplus_diff(x: SDVariable, grad: SDVariable) -> Gradients:
 
 
 def _normal_cdf(x: SDVariable) -> SDVariable:
-    return 0.5 + 0.5 * erf(x * math.sqrt(0.5))
+    return 0.5 * erfc(x * -math.sqrt(0.5))
 
 
 @formula(family=Family.TRANSFORM_STRICT, op_num=53, onnx_name="Gelu", dtypes=FLOATS)
-def gelu(x: Operand, *, name: Name = None) -> SDVariable:
-    """`x` times the standard normal distribution function at `x`, not an approximation of it."""
-    return x * _normal_cdf(x)
+def gelu(x: Operand, approximate: str = "none", *, name: Name = None) -> SDVariable:
+    """`x` times the standard normal distribution function at `x`.
+
+    It is exact unless `approximate` is "tanh", which gives `precise_gelu`.
+    """
+    if approximate not in ("none", "tanh"):
+        raise ArgumentError(f"expected 'none' or 'tanh' for approximate, got {approximate!r}")
+    # Unlike a product, `chain` gives 0 at minus infinity.
+    return chain(_normal_cdf(x), x) if approximate == "none" else precise_gelu(x)
 
 
 @gelu.do_diff
-def _gelu_diff(x: SDVariable, grad: SDVariable) -> Gradients:
+def _gelu_diff(x: SDVariable, approximate: str, grad: SDVariable) -> Gradients:
+    if approximate == "tanh":
+        return _precise_gelu_diff(x, grad)
     density = exp(-0.5 * (x * x)) * (1 / math.sqrt(2 * math.pi))
-    return (chain(grad, _normal_cdf(x) + x * density),)
+    return (chain(grad, _normal_cdf(x) + chain(density, x)),)
+
+
+_GELU_LINEAR = 2 * math.sqrt(2 / math.pi)
+_GELU_CUBIC = 0.044715 * _GELU_LINEAR
+
+
+def _gelu_gate(x: SDVariable) -> SDVariable:
+    """``(1 + tanh(z)) / 2`` as ``sigmoid(2z)``, which does not cancel."""
+    return sigmoid(x * (_GELU_LINEAR + _GELU_CUBIC * (x * x)))
+
+
+@formula(family=Family.TRANSFORM_STRICT, op_num=55, dtypes=FLOATS)
+def precise_gelu(x: Operand, *, name: Name = None) -> SDVariable:
+    """``x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3)))``, which is close to `gelu`."""
+    return chain(_gelu_gate(x), x)
+
+
+@precise_gelu.do_diff
+def _precise_gelu_diff(x: SDVariable, grad: SDVariable) -> Gradients:
+    gate, pace = _gelu_gate(x), _GELU_LINEAR + 3 * _GELU_CUBIC * (x * x)
+    return (chain(grad, gate + chain(gate * (1 - gate), x * pace)),)
 
 
 def shifted_logits(x: SDVariable, axis: int) -> tuple[SDVariable, SDVariable]:

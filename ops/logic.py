@@ -128,3 +128,31 @@ def _where_diff(condition: SDVariable, grad: SDVariable) -> Gradients:
 
 def split_gradient(to_first: SDVariable, grad: SDVariable) -> tuple[SDVariable, SDVariable]:
     return where(to_first, grad, 0), where(to_first, 0, grad)
+
+
+def _truth(x: SDVariable) -> SDVariable:
+    return x if x.dtype == BOOL else not_equal(x, 0)
+
+
+@formula(keeps_dtype=False)
+def logical_and(a: Independent, b: Independent, *, name: Name = None) -> SDVariable:
+    """Whether both are true. A number is true unless it is 0."""
+    return _truth(a) & _truth(b)
+
+
+@formula(keeps_dtype=False)
+def logical_or(a: Independent, b: Independent, *, name: Name = None) -> SDVariable:
+    """Whether either is true. A number is true unless it is 0."""
+    return _truth(a) | _truth(b)
+
+
+@formula(keeps_dtype=False)
+def logical_xor(a: Independent, b: Independent, *, name: Name = None) -> SDVariable:
+    """Whether just one is true. A number is true unless it is 0."""
+    return _truth(a) ^ _truth(b)
+
+
+@formula(keeps_dtype=False)
+def logical_not(x: Operand, *, name: Name = None) -> SDVariable:
+    """Whether each element is false, or 0."""
+    return ~_truth(x)

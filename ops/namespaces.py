@@ -10,22 +10,30 @@ from samediff.graph.signature import Name
 from samediff.graph.variable import SDVariable
 from samediff.ops import (
     activations,
+    algebra,
     arithmetic,
     bitwise,
     broadcasting,
     casting,
     convolutions,
     elementary,
+    floats,
+    gamma,
     gradient_support,
+    hyperbolic,
     indexing,
     layers,
     linalg,
     lists,
     logic,
     losses,
+    merging,
+    rectifiers,
     recurrent,
     reductions,
+    rounding,
     shaping,
+    trigonometry,
 )
 from samediff.ops.control import functions, tracing
 
@@ -121,52 +129,107 @@ class Math(Namespace):
     """``sd.math``: elementwise functions, and the operators by name."""
 
     abs = arithmetic.absolute
+    acos = trigonometry.acos
+    acosh = hyperbolic.acosh
     add = arithmetic.add
+    add_n = merging.add_n
+    argmax_n = merging.argmax_n
+    asin = trigonometry.asin
+    asinh = hyperbolic.asinh
+    atan = trigonometry.atan
+    atan2 = trigonometry.atan2
+    atanh = hyperbolic.atanh
+    ceil = rounding.ceil
+    clip = rounding.clip
+    copysign = floats.copysign
     cos = elementary.cos
+    cosh = hyperbolic.cosh
+    cube = algebra.cube
+    digamma = gamma.digamma
     divide = arithmetic.divide
+    divide_no_nan = algebra.divide_no_nan
     equal = logic.equal
     erf = elementary.erf
+    erfc = elementary.erfc
     exp = elementary.exp
     expm1 = elementary.expm1
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
+    fmod = rounding.fmod
     greater = logic.greater
     greater_equal = logic.greater_equal
+    hypot = algebra.hypot
+    isclose = floats.isclose
+    isfinite = floats.isfinite
+    isinf = floats.isinf
     isnan = logic.isnan
     less = logic.less
     less_equal = logic.less_equal
+    lgamma = gamma.lgamma
     log = elementary.log
     log1p = elementary.log1p
+    log_base = elementary.log_base
+    logaddexp = algebra.logaddexp
+    logical_and = logic.logical_and
+    logical_not = logic.logical_not
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
     maximum = arithmetic.maximum
+    maximum_n = merging.maximum_n
+    mean_n = merging.mean_n
     minimum = arithmetic.minimum
     mod = arithmetic.mod
     multiply = arithmetic.multiply
+    nan_to_num = floats.nan_to_num
     negative = arithmetic.negative
     not_equal = logic.not_equal
+    polygamma = gamma.polygamma
     pow = arithmetic.power
+    reciprocal = algebra.reciprocal
+    round = rounding.round_to_even
+    rsqrt = algebra.rsqrt
     sign = arithmetic.sign
     sin = elementary.sin
+    sinh = hyperbolic.sinh
     sqrt = elementary.sqrt
     square = arithmetic.square
+    squared_difference = algebra.squared_difference
+    step = rounding.step
     subtract = arithmetic.subtract
+    tan = trigonometry.tan
     tanh = activations.tanh
+    trunc = rounding.trunc
+    truncate_divide = rounding.truncate_divide
 
 
 class NN(Namespace):
     """``sd.nn``: activations and layers."""
 
+    crelu = rectifiers.crelu
     dense = layers.dense
     dot_product_attention = layers.dot_product_attention
+    elu = rectifiers.elu
     gelu = activations.gelu
+    hard_sigmoid = rectifiers.hard_sigmoid
+    hard_swish = rectifiers.hard_swish
+    hard_tanh = rectifiers.hard_tanh
     layer_norm = layers.layer_norm
+    leaky_relu = rectifiers.leaky_relu
     linear = layers.linear
+    log_sigmoid = rectifiers.log_sigmoid
     log_softmax = activations.log_softmax
+    mish = rectifiers.mish
+    prelu = rectifiers.prelu
     rational_tanh = activations.rational_tanh
+    rectified_tanh = rectifiers.rectified_tanh
     relu = activations.relu
+    relu6 = rectifiers.relu6
+    selu = rectifiers.selu
     sigmoid = activations.sigmoid
     softmax = activations.softmax
     softplus = activations.softplus
     softsign = activations.softsign
+    swish = rectifiers.swish
     tanh = activations.tanh
 
 
@@ -213,8 +276,16 @@ class Image(Namespace):
 class Bitwise(Namespace):
     """``sd.bitwise``: ops on the bits of integers."""
 
+    and_ = logic.and_
+    hamming_distance = bitwise.hamming_distance
     left_shift = bitwise.left_shift
+    not_ = logic.not_
+    or_ = logic.or_
+    popcount = bitwise.popcount
     right_shift = bitwise.right_shift
+    rotate_left = bitwise.rotate_left
+    rotate_right = bitwise.rotate_right
+    xor = logic.xor
 
 
 class Lists(Namespace):

@@ -27,7 +27,7 @@ _CACHE_BYTES_PER_NS = 80
 _COSTS = dict.fromkeys(["divide", "sqrt", "exp"], 10) | dict.fromkeys(
     ["floordiv", "floormod", "pow"], 80
 )
-_COSTS |= dict.fromkeys(["expm1", "log", "log1p", "sin", "cos", "tanh", "erf"], 25)
+_COSTS |= dict.fromkeys(["expm1", "log", "log1p", "sin", "cos", "atan", "tanh", "erf", "erfc"], 25)
 
 
 @attrs.frozen

@@ -28,4 +28,4 @@ inline unsigned short to_float16(float x) { return __builtin_bit_cast(unsigned s
   template <typename... T> inline float name(float x, T... y) { return __builtin_##name##f(x, y...); } \
   template <typename... T> inline double name(double x, T... y) { return __builtin_##name(x, y...); }
 MATH(fabs) MATH(floor) MATH(rint) MATH(sqrt) MATH(exp) MATH(expm1) MATH(log) MATH(log1p) MATH(sin)
-MATH(cos) MATH(tanh) MATH(erf) MATH(pow) MATH(fmod) MATH(copysign) MATH(fma)
+MATH(cos) MATH(atan) MATH(tanh) MATH(erf) MATH(erfc) MATH(pow) MATH(fmod) MATH(copysign) MATH(fma)

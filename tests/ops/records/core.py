@@ -225,13 +225,13 @@ RECORDS = {
     "erf": unary(scipy.special.erf),
     # Activations
     "tanh": unary(np.tanh),
-    "softsign": unary(lambda x: x / (1 + abs(x))),
+    "softsign": unary(lambda x: np.where(np.isinf(x), np.sign(x), x / (1 + abs(x)))),
     "rational_tanh": unary(rational_tanh),
     "rational_tanh_derivative": unary(rational_tanh_derivative, special=SPECIAL[:8]),
     "relu": unary(lambda x: np.maximum(x, 0)),
     "sigmoid": unary(scipy.special.expit),
     "softplus": unary(lambda x: np.logaddexp(0, x)),
-    "gelu": unary(lambda x: x * scipy.special.ndtr(x)),
+    "gelu": unary(lambda x: np.where(x == -np.inf, 0, x * scipy.special.ndtr(x))),
     "softmax": Record(
         lambda x, axis=-1: scipy.special.softmax(x, axis),
         [Case(normal(3, 19)), Case(normal(2, 3, 4), axis=1)],

@@ -31,10 +31,10 @@ _ON_FLOATS = {
     "floordiv": "divide_floats({0}, {1}).quotient",
     "floormod": "divide_floats({0}, {1}).remainder",
     "pow": "pow({0}, {1})",
-    **{
-        name: name + "({0})"
-        for name in ("floor", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf")
-    },
+    "copysign": "copysign({0}, {1})",
+    "round": "rint({0})",
+    **{name: name + "({0})" for name in ("floor", "sqrt", "exp", "expm1", "log", "log1p")},
+    **{name: name + "({0})" for name in ("sin", "cos", "atan", "tanh", "erf", "erfc")},
 }
 
 # Only unsigned integers may wrap around in C.

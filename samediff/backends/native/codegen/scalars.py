@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 
-from samediff.backends.native.codegen import transcendental
+from samediff.backends.native.codegen import error_function, transcendental
 from samediff.backends.native.codegen.ir import Value
 from samediff.backends.native.codegen.kernel import memory_element
 from samediff.graph.dtypes import BOOL, FLOAT16, FLOAT32, HALVES, DType
@@ -127,6 +127,8 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "where": lambda condition, a, b: condition.select(a, b),
     "chain": lambda gradient, slope: gradient.equals(0).select(gradient, gradient * slope),
     "floor": lambda x: x.intrinsic("floor"),
+    "round": lambda x: x.intrinsic("roundeven"),
+    "copysign": lambda size, sign: size.intrinsic("copysign", sign),
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "pow": transcendental.power,
     "exp": transcendental.exp,
@@ -136,14 +138,15 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "sin": transcendental.sin,
     "cos": transcendental.cos,
     "tanh": transcendental.tanh,
-    "erf": transcendental.erf,
+    "atan": transcendental.atan,
+    "erf": error_function.erf,
+    "erfc": error_function.erfc,
 }
 
 # In vector instructions, roughly. All others count as one.
-COSTS = {"divide": 6, "sqrt": 8, "floordiv": 100, "floormod": 100, "pow": 150, "erf": 45}
-COSTS |= dict.fromkeys(["exp", "expm1", "tanh", "log"], 24) | dict.fromkeys(
-    ["log1p", "sin", "cos"], 40
-)
+COSTS = {"divide": 6, "sqrt": 8, "floordiv": 100, "floormod": 100, "pow": 150}
+COSTS |= dict.fromkeys(["exp", "expm1", "tanh", "log"], 24)
+COSTS |= dict.fromkeys(["log1p", "sin", "cos", "atan"], 40) | dict.fromkeys(["erf", "erfc"], 45)
 
 
 def apply(op_name: str, operands: Sequence[Value], dtype: DType) -> Value:

@@ -5,12 +5,9 @@ Each reduces its argument to a small range, and then sums a series that is long 
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-
-import numpy as np
 
 from samediff.backends.native.codegen.ir import I64, Value
 
@@ -19,23 +16,23 @@ _HALF_PI = Decimal("1.570796326794896619231321691639751442098584699688")
 _LARGEST_REDUCED_ANGLE = 1e6
 
 
-def _pick(x: Value, single: int, double: int) -> int:
+def pick(x: Value, single: int, double: int) -> int:
     return single if x.type.bits == 32 else double
 
 
 def _mantissa_bits(x: Value) -> int:
-    return _pick(x, 23, 52)
+    return pick(x, 23, 52)
 
 
 def _bias(x: Value) -> int:
-    return _pick(x, 127, 1023)
+    return pick(x, 127, 1023)
 
 
 def _bits(x: Value) -> Value:
     return x.cast("bitcast", f"i{x.type.bits}")
 
 
-def _horner(x: Value, coefficients: Sequence[float]) -> Value:
+def horner(x: Value, coefficients: Sequence[float]) -> Value:
     result = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         result = result.fma(x, coefficient)
@@ -53,7 +50,7 @@ def _pieces(constant: Decimal, bits: int, count: int) -> list[float]:
 
 
 def _ln2_pieces(x: Value) -> list[float]:
-    return _pieces(_LN2, _pick(x, 14, 40), 2)
+    return _pieces(_LN2, pick(x, 14, 40), 2)
 
 
 def _reduce(x: Value, period: Sequence[float]) -> tuple[Value, Value]:
@@ -67,11 +64,11 @@ def _reduce(x: Value, period: Sequence[float]) -> tuple[Value, Value]:
     return _bits(shifted) - _bits(magic), x
 
 
-def _power_of_two(exponent: Value, like: Value) -> Value:
+def power_of_two(exponent: Value, like: Value) -> Value:
     return ((exponent + _bias(like)) << _mantissa_bits(like)).cast("bitcast", like.type.element)
 
 
-def _at_most(x: Value, limit: float) -> Value:
+def at_most(x: Value, limit: float) -> Value:
     return (x > limit).select(limit, x)  # This order keeps NaN.
 
 
@@ -79,30 +76,30 @@ def _at_least(x: Value, limit: float) -> Value:
     return (x < limit).select(limit, x)
 
 
-def _split_exponential(x: Value) -> tuple[Value, Value]:
+def split_exponential(x: Value) -> tuple[Value, Value]:
     """n and p with ``exp(x) = 2**n * (1 + p)``."""
     n, rest = _reduce(x, _ln2_pieces(x))
-    series = _horner(rest, [1 / math.factorial(k) for k in range(2, _pick(x, 8, 14))])
+    series = horner(rest, [1 / math.factorial(k) for k in range(2, pick(x, 8, 14))])
     return n, (rest * rest).fma(series, rest)
 
 
 def exp(x: Value) -> Value:
-    n, p = _split_exponential(_at_least(_at_most(x, _pick(x, 89, 710)), _pick(x, -105, -746)))
+    n, p = split_exponential(_at_least(at_most(x, pick(x, 89, 710)), pick(x, -105, -746)))
     # In two halves, as 2**n itself may overflow or be subnormal.
-    half = _power_of_two(n >> 1, x)
-    return p.fma(half, half) * _power_of_two(n - (n >> 1), x)
+    half = power_of_two(n >> 1, x)
+    return p.fma(half, half) * power_of_two(n - (n >> 1), x)
 
 
 def expm1(x: Value) -> Value:
-    n, p = _split_exponential(_at_least(_at_most(x, _pick(x, 89, 710)), -40))
-    half = _power_of_two(n - 1, x)
+    n, p = split_exponential(_at_least(at_most(x, pick(x, 89, 710)), -40))
+    half = power_of_two(n - 1, x)
     return n.equals(0).select(p, p.fma(half, half - 0.5) * 2).intrinsic("copysign", x)
 
 
 def tanh(x: Value) -> Value:
-    size = _at_most(x.intrinsic("fabs"), 20)
-    n, p = _split_exponential(size + size)
-    scale = _power_of_two(n, x)
+    size = at_most(x.intrinsic("fabs"), 20)
+    n, p = split_exponential(size + size)
+    scale = power_of_two(n, x)
     grown = p.fma(scale, scale - 1)
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
@@ -121,7 +118,7 @@ def log(x: Value) -> Value:
     )
     s = f / (f + 2)
     square = s * s
-    tail = square * _horner(square, [2 / (2 * k + 1) for k in range(1, _pick(x, 5, 11))])
+    tail = square * horner(square, [2 / (2 * k + 1) for k in range(1, pick(x, 5, 11))])
     high, low = _ln2_pieces(x)
     result = count.fma(high, count.fma(low, (tail - f).fma(s, f)))
     special = x.equals(0).select(-math.inf, (x < 0).select(math.nan, x))
@@ -144,8 +141,8 @@ def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     square = rest * rest
 
     def series(first: int) -> Value:
-        powers = range(first, _pick(x, 11, 18), 2)
-        return _horner(square, [(-1) ** (k // 2) / math.factorial(k) for k in powers])
+        powers = range(first, pick(x, 11, 18), 2)
+        return horner(square, [(-1) ** (k // 2) / math.factorial(k) for k in powers])
 
     value = (n & 1).equals(0).select((rest * square).fma(series(3), rest), square.fma(series(2), 1))
     value = (n & 2).equals(0).select(value, -value)
@@ -203,31 +200,15 @@ def fmod(a: Value, b: Value) -> Value:
     return _or_library(~is_easy, rest, lambda a, b: a.binary("frem", b), a, b)
 
 
-@functools.cache
-def _interpolated(function: Callable[[float], float], degree: int) -> list[float]:
-    """The coefficients of a polynomial that is close to the function from -1 to 1."""
-    chebyshev = np.polynomial.chebyshev
-    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(function), degree)))
-
-
-_ERF_NEAR, _ERF_FLAT = 1.25, 6.0
-# Maps x from _ERF_NEAR to _ERF_FLAT onto t = scale / (x + 2) + shift, from 1 to -1.
-_ERF_SCALE = 2 / (1 / (_ERF_NEAR + 2) - 1 / (_ERF_FLAT + 2))
-_ERF_SHIFT = 1 - _ERF_SCALE / (_ERF_NEAR + 2)
-
-
-def _scaled_erfc(t: float) -> float:
-    x = _ERF_SCALE / (t - _ERF_SHIFT) - 2
-    return math.erfc(x) * math.exp(x * x)
-
-
-def erf(x: Value) -> Value:
-    size = _at_most(x.intrinsic("fabs"), _ERF_FLAT)
-    square = size * size
-    terms = [(-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in range(_pick(x, 12, 21))]
-    near = size * _horner(square, [term * 2 / math.sqrt(math.pi) for term in terms])
-    t = size.like(_ERF_SCALE) / (size + 2) + _ERF_SHIFT
-    n, p = _split_exponential(-square)
-    scale = _power_of_two(n, x)
-    far = 1 - p.fma(scale, scale) * _horner(t, _interpolated(_scaled_erfc, _pick(x, 6, 14)))
-    return (size < _ERF_NEAR).select(near, far).intrinsic("copysign", x)
+def atan(x: Value) -> Value:
+    size = x.intrinsic("fabs")
+    # Turning back by 0, 1 or 2 eighths of a turn leaves a tangent of at most tan(pi / 8).
+    is_low, is_high = size < math.sqrt(2) - 1, size > math.sqrt(2) + 1
+    rise = is_low.select(size, is_high.select(-1, size - 1))
+    t = rise / is_low.select(1, is_high.select(size, size + 1))
+    eighths = is_low.select(0, is_high.select(2, size.like(1)))
+    square = t * t
+    series = horner(square, [(-1) ** k / (2 * k + 1) for k in range(1, pick(x, 9, 21))])
+    high, low = _pieces(_HALF_PI / 2, _mantissa_bits(x), 2)
+    rest = (t * square).fma(series, eighths * low) + t
+    return eighths.fma(high, rest).intrinsic("copysign", x)
