@@ -61,9 +61,15 @@ def _resolve(graph: Graph, value: Any) -> Any:
         return graph.lookup(value)
     if isinstance(value, Expr):
         return registry.by_name("sizes").on(graph)(value)
-    if isinstance(value, list | tuple) and any(isinstance(v, SDVariable | Expr) for v in value):
+    if isinstance(value, list | tuple) and any(map(_holds_variables, value)):
         return registry.by_name("stack").on(graph)(value)
     return value
+
+
+def _holds_variables(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_variables, value))
+    return isinstance(value, SDVariable | Expr)
 
 
 def _meeting_dtype(graph: Graph, op: AnyOp, values: Sequence[Any]) -> DType:
