@@ -144,9 +144,9 @@ def _take(inputs: Inputs, mask: Mask, axis: int) -> SDVariable:
 
 
 @batches(untake)
-def _untake(inputs: Inputs, mask: Mask, axis: int, length: Size) -> SDVariable:
+def _untake(inputs: Inputs, mask: Mask, axis: int, length: Size, kind: Reduction) -> SDVariable:
     if not mask[1]:
-        return untake(inputs[0], inputs[1], axis + 1, length)
+        return untake(inputs[0], inputs[1], axis + 1, length, kind)
     x, indices = all_with_rows(inputs, mask)
     count = x.sizes[0]
     flat = untake(
@@ -154,6 +154,7 @@ def _untake(inputs: Inputs, mask: Mask, axis: int, length: Size) -> SDVariable:
         _offset_by_row(indices, length),
         axis,
         count * length,
+        kind,
     )
     return move_axis(regroup(flat, with_size(flat.sizes, axis, count, length)), axis, 0)
 

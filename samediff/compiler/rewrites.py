@@ -190,13 +190,13 @@ def _product_with_a_vector(a: SDVariable, b: SDVariable) -> SDVariable | None:
 
 @_rewrites(untake)
 def _scatter_accurately(
-    x: SDVariable, indices: SDVariable, axis: int, length: Size
+    x: SDVariable, indices: SDVariable, axis: int, length: Size, kind: Reduction
 ) -> SDVariable | None:
-    wide = accumulator_dtype("sum", x.dtype)
+    wide = accumulator_dtype(kind, x.dtype)
     return (
         None
         if wide == x.dtype
-        else convert(untake(convert(x, wide), indices, axis, length), x.dtype)
+        else convert(untake(convert(x, wide), indices, axis, length, kind), x.dtype)
     )
 
 

@@ -96,7 +96,7 @@ class _Scan:
         if node.op is contract and node.output.rank == 2:
             # A small total stays in cache, and costs less to add to than its factors do to stack.
             return is_varying and typical(product(term.sizes)) >= _LEAST_HOISTED_PRODUCT
-        return is_varying and node.op is untake
+        return is_varying and node.op is untake and node.attributes["kind"] == "sum"
 
     def _sum_over_passes(self, term: SDVariable) -> SDVariable:
         node = term.node

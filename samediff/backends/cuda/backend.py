@@ -16,13 +16,12 @@ from samediff.backends.cuda.program import DeviceProgram, send
 from samediff.backends.cuda.region import Arena, Region
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError
-from samediff.graph.dtypes import FLOAT64, FLOATS, LIST, Array
+from samediff.graph.dtypes import FLOATS, LIST, Array
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
 from samediff.graph.sizes import typical
 from samediff.ops.arithmetic import power
 from samediff.ops.primitives.convolve import convolve_for_kernel
-from samediff.ops.primitives.take import untake
 
 R = TypeVar("R")
 
@@ -77,9 +76,7 @@ class CudaBackend(Backend):
     def compiles(self, node: Node) -> bool:
         if node.op is power:
             return node.output.dtype in FLOATS
-        return WorkBuilder.builds(node.op) and (
-            node.op is not untake or node.output.dtype == FLOAT64
-        )
+        return WorkBuilder.builds(node.op)
 
     def compile(self, region: Computation) -> Step:
         return Region(region, self.device, self._arena, self._allows_tf32)

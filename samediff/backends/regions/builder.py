@@ -18,7 +18,7 @@ from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.calls import after
 from samediff.ops.primitives.patches import disjoint_parts, unpatch
-from samediff.ops.primitives.reduce import reduce
+from samediff.ops.primitives.reduce import neutral_element, reduce
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import join, unwindow, with_size
 
@@ -206,9 +206,11 @@ class Builder(abc.ABC, Generic[W]):
         self.add(loop)
 
     def _untake(self, node: Node) -> None:
-        rows, table = self.view(node.inputs[0]), self.zeros(node.output)
+        rows, table = self.view(node.inputs[0]), self.new(node.output)
+        kind = node.attributes["kind"]
+        self.add(Loop.filling(table, neutral_element(kind, node.output.dtype)))
         loop, places, indexing = self._indexed(node, table, rows)
-        loop.store(places, loop.load(rows), "sum", indexing)
+        loop.store(places, loop.load(rows), kind, indexing)
         self.add(loop)
 
     methods: ClassVar[Mapping[AnyOp, Callable[..., None]]] = {

@@ -19,7 +19,12 @@ template <typename T> inline T __shfl_xor_sync(unsigned, T value, int distance) 
 }
 
 inline int atomicExch(int* place, int value) { int old = *place; *place = value; return old; }
-inline void atomicAdd(double* place, double value) { *place += value; }
+template <typename T> inline void atomicAdd(T* place, T value) { *place += value; }
+template <typename T> inline T atomicCAS(T* place, T expected, T value) {
+  const T old = *place;
+  if (old == expected) *place = value;
+  return old;
+}
 
 inline float from_float16(unsigned short x) { return __builtin_bit_cast(_Float16, x); }
 inline unsigned short to_float16(float x) { return __builtin_bit_cast(unsigned short, (_Float16)x); }

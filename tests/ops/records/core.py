@@ -162,8 +162,9 @@ def unwindow(x, starts, steps, shape):
     return result
 
 
-def untake(x, indices, axis, length):
-    return np.moveaxis(np.tensordot(np.eye(length)[:, indices], x, (1, axis)), 0, axis)
+def untake(x, indices, axis, length, kind="sum"):
+    slices = [getattr(np.compress(indices == i, x, axis), kind)(axis) for i in range(length)]
+    return np.stack(slices, axis)
 
 
 def cast(x, dtype):
@@ -563,7 +564,10 @@ RECORDS = {
     ),
     "take": structural(np.take, Case(normal(3, 4), ints(2, 0, 2), 1)),
     "untake": structural(
-        untake, Case(normal(3, 19), ints(2, 0, 2), 0, 4), Case(normal(2, 3), ints(1, 1, 0), 1, 2)
+        untake,
+        Case(normal(3, 19), ints(2, 0, 2), 0, 4),
+        Case(normal(2, 3), ints(1, 1, 0), 1, 2),
+        Case(normal(2, 3), ints(1, 1, 0), 1, 2, "min"),
     ),
 }
 

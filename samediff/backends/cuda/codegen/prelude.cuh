@@ -86,6 +86,22 @@ INLINE T checked(T value, bool ok, int number, int* failed, int64* report) {
   return value;
 }
 
+// Merges a value into memory that other threads merge into. Bits is as wide as T, and Word is the
+// aligned unit around it that can be swapped at once.
+template <typename Bits, typename Word, typename T, typename Merge>
+INLINE void merge_atomically(T* place, T value, Merge merge) {
+  const int offset = (uint64)place % sizeof(Word);
+  Word* const word = (Word*)((char*)place - offset);
+  for (Word seen = *(volatile Word*)word;;) {
+    const Bits old = seen >> 8 * offset;
+    const Bits changed = old ^ bit_cast<Bits>(merge(bit_cast<T>(old), value));
+    if (!changed) return;
+    const Word found = atomicCAS(word, seen, seen ^ (Word)changed << 8 * offset);
+    if (found == seen) return;
+    seen = found;
+  }
+}
+
 // Merges the values of LANES threads that lie GAP apart into the first one's, in a fixed order.
 template <int LANES, int GAP, typename T, int N, typename Merge>
 INLINE void merge_lanes(Pack<T, N>& total, void* scratch, Merge merge) {

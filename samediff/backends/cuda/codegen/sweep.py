@@ -10,13 +10,26 @@ from samediff.backends.cuda.codegen import scalars
 from samediff.backends.cuda.codegen.arguments import Arguments, Failure
 from samediff.backends.cuda.tiling import Tile
 from samediff.backends.regions.loops import REDUCERS, Instruction, Operand
-from samediff.graph.dtypes import FLOATS, DType
+from samediff.graph.dtypes import FLOAT64, FLOATS, INT32, DType
 from samediff.graph.node import Node
 from samediff.graph.sizes import Shape, product
-from samediff.ops.primitives.reduce import neutral_element
+from samediff.ops.primitives.reduce import Reduction, neutral_element
 
 _WARP = 32
 _LONGEST_UNROLLED = 12
+
+
+def _merger(kind: Reduction, dtype: DType) -> str:
+    merged = scalars.apply(REDUCERS[kind], ["a", "b"], dtype)
+    return f"[]({dtype} a, {dtype} b) -> {dtype} {{ return {merged}; }}"
+
+
+def _atomically(kind: Reduction, dtype: DType, address: str, value: str) -> str:
+    if kind == "sum" and dtype in (FLOAT64, INT32):
+        return f"atomicAdd({address}, {value})"
+    bits = 8 * dtype.itemsize
+    types = f"uint{bits}, uint{max(bits, 32)}"
+    return f"merge_atomically<{types}>({address}, {value}, {_merger(kind, dtype)})"
 
 
 class SweepWriter:
@@ -209,8 +222,10 @@ class SweepWriter:
     def _keep(self, name: str, operand: Operand) -> str:
         value, instruction = f"x{operand.value}", self._loop.code[operand.value]
         if operand.indexing:
+            assert operand.reduction
             address = self._address(operand, is_lane=True)
-            return f"if ({self._is_in_range(operand)}) atomicAdd({address}, {value});"
+            update = _atomically(operand.reduction, instruction.dtype, address, value)
+            return f"if ({self._is_in_range(operand)}) {update};"
         if not operand.reduction:
             return f"{name}.at[v] = {value};"
         total, dtype = f"total_{name}.at[v % {self._kept_width}]", self._accumulator(operand)
@@ -222,9 +237,8 @@ class SweepWriter:
     def _finish(self, name: str, operand: Operand) -> Iterator[str]:
         assert operand.reduction
         dtype, width = self._accumulator(operand), self._kept_width
-        merged = scalars.apply(REDUCERS[operand.reduction], ["a", "b"], dtype)
         if self._tile.lanes > 1:
-            merge = f"[]({dtype} a, {dtype} b) -> {dtype} {{ return {merged}; }}"
+            merge = _merger(operand.reduction, dtype)
             yield f"merge_lanes<{self._tile.lanes}, {self._gap}>(total_{name}, scratch, {merge});"
         yield "if (is_active && lane == 0) {"
         yield f"Pack<{operand.buffer.dtype}, {width}> {name};"
