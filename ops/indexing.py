@@ -49,7 +49,7 @@ def _from_front(facts: Facts, index: int, length: Size) -> Size:
     return index + length if index < 0 else index
 
 
-def _positions(indices: SDVariable, length: Size) -> SDVariable:
+def checked_positions(indices: SDVariable, length: Size) -> SDVariable:
     """Indices that may count from the end, checked and counted from the front."""
     INTEGERS.require(indices.dtype, "indices")
     known = indices.type.known
@@ -63,7 +63,8 @@ def _positions(indices: SDVariable, length: Size) -> SDVariable:
     return where(indices < 0, indices + length, indices)
 
 
-def _take_any_shape(x: SDVariable, positions: SDVariable, axis: int) -> SDVariable:
+def take_any_shape(x: SDVariable, positions: SDVariable, axis: int) -> SDVariable:
+    """`take` at positions of any rank, whose axes replace the one that they index."""
     taken = take(x, regroup(positions, [product(positions.sizes)]), axis)
     return regroup(taken, with_size(x.sizes, axis, *positions.sizes))
 
@@ -76,7 +77,7 @@ def gather(x: Operand, indices: Indices, axis: int = 0, *, name: Name = None) ->
     [30.0, 10.0]
     """
     axis = normalize_axis(axis, x.rank)
-    return _take_any_shape(x, _positions(indices, x.sizes[axis]), axis)
+    return take_any_shape(x, checked_positions(indices, x.sizes[axis]), axis)
 
 
 def _slice_extent(
@@ -136,7 +137,7 @@ class _Selection:
             indices = (
                 next(self.tensors) if item == TENSOR else as_variable(self.x.graph.current, item)
             )
-            self._index(_positions(indices, self.next_length))
+            self._index(checked_positions(indices, self.next_length))
         else:
             self._window(_from_front(facts, int(item), self.next_length), 1, 1)
 
@@ -202,4 +203,4 @@ def getitem(
     shape = [x.sizes[axis] for axis in others]
     shape.insert(target, product(x.sizes[axis] for axis in axes))
     merged = regroup(permute(x, [*others[:target], *axes, *others[target:]]), shape)
-    return _take_any_shape(merged, flat, target)
+    return take_any_shape(merged, flat, target)

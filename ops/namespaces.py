@@ -15,7 +15,9 @@ from samediff.ops import (
     broadcasting,
     casting,
     convolutions,
+    creation,
     elementary,
+    gathering,
     gradient_support,
     indexing,
     layers,
@@ -23,8 +25,11 @@ from samediff.ops import (
     lists,
     logic,
     losses,
+    padding,
+    rearranging,
     recurrent,
     reductions,
+    scattering,
     shaping,
 )
 from samediff.ops.control import functions, tracing
@@ -40,22 +45,42 @@ class BaseOps(Namespace):
     cast = casting.cast
     concat = shaping.concat
     expand_dims = shaping.expand_dims
+    flatten = shaping.flatten
+    flip = rearranging.flip
+    full = creation.full
     gather = indexing.gather
+    gather_nd = gathering.gather_nd
     identity = gradient_support.identity
+    linspace = creation.linspace
     max = reductions.reduce_max
     mean = reductions.reduce_mean
     min = reductions.reduce_min
     nonzero = indexing.nonzero
     norm2 = reductions.reduce_norm2
+    one_hot = creation.one_hot
+    ones = creation.ones
     ones_like = broadcasting.ones_like
+    rank = shaping.rank_of
     reshape = shaping.reshape
+    reverse_sequence = gathering.reverse_sequence
+    roll = rearranging.roll
+    scatter = scattering.scatter
+    scatter_nd = scattering.scatter_nd
+    segment_reduce = scattering.segment_reduce
+    sequence_mask = creation.sequence_mask
     shape = shaping.shape_of
+    size = shaping.size_of
+    split = rearranging.split
     squeeze = shaping.squeeze
     stack = shaping.stack
     stop_gradient = gradient_support.stop_gradient
     sum = reductions.reduce_sum
+    take_along_axis = gathering.take_along_axis
+    tile = rearranging.tile
     transpose = shaping.transpose
+    unstack = rearranging.unstack
     where = logic.where
+    zeros = creation.zeros
     zeros_like = broadcasting.zeros_like
 
     def while_loop(
@@ -104,6 +129,22 @@ class BaseOps(Namespace):
         """
         return tracing.scan(self._op_graph, body, init, xs, reverse, name)
 
+    def arange(
+        self,
+        start: Any,
+        stop: Any = None,
+        step: Any = 1,
+        dtype: DTypeLike | None = None,
+        *,
+        name: Name = None,
+    ) -> SDVariable:
+        """From `start` by `step` to before `stop`, as `np.arange`. Each may be a scalar variable.
+
+        >>> SameDiff().arange(5, 0, -2).eval().tolist()
+        [5, 3, 1]
+        """
+        return creation.arange(self._op_graph, start, stop, step, dtype, name)
+
     def vmap(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
         """``fn(*rows)`` for each row of the variables in the list `xs`, as batched ops."""
         return functions.vmap(self._op_graph, fn, xs, name)
@@ -128,6 +169,7 @@ class Math(Namespace):
     erf = elementary.erf
     exp = elementary.exp
     expm1 = elementary.expm1
+    eye = creation.eye
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
     greater = logic.greater
@@ -138,6 +180,7 @@ class Math(Namespace):
     log = elementary.log
     log1p = elementary.log1p
     maximum = arithmetic.maximum
+    meshgrid = creation.meshgrid
     minimum = arithmetic.minimum
     mod = arithmetic.mod
     multiply = arithmetic.multiply
@@ -161,6 +204,7 @@ class NN(Namespace):
     layer_norm = layers.layer_norm
     linear = layers.linear
     log_softmax = activations.log_softmax
+    pad = padding.pad
     rational_tanh = activations.rational_tanh
     relu = activations.relu
     sigmoid = activations.sigmoid

@@ -7,6 +7,7 @@ from samediff.graph.op import composite
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Shape, Size, product
 from samediff.graph.types import (
+    Axes,
     describe,
     may_be_equal,
     normalize_axes,
@@ -26,10 +27,42 @@ def require_shape(what: str, x: SDVariable, shape: Shape) -> None:
         )
 
 
+def sizes_in(shape: SDVariable) -> Shape:
+    """The elements of an operand that holds sizes."""
+    facts, wanted = shape.graph.facts, shape.graph.current.elements(shape)
+    if any(facts.at_most(0, size) is False for size in wanted):
+        raise ShapeError(f"expected sizes of 0 or more, got {describe(facts, wanted)}")
+    return wanted
+
+
+def size_in(count: SDVariable, what: str) -> Size:
+    """The value of an operand that holds one size."""
+    require_shape(what, count, ())
+    return sizes_in(count)[0]
+
+
 @composite(onnx_name="Shape", tensorflow_name="Shape", only_moves_data=True, reads_only_shapes=True)
 def shape_of(x: Operand, *, name: Name = None) -> SDVariable:
     """The shape at run time, as a vector of int64. Arithmetic on it folds into the plan."""
     return sizes.on(x.graph)(x.sizes)
+
+
+@composite(
+    op_name="size",
+    onnx_name="Size",
+    tensorflow_name="Size",
+    only_moves_data=True,
+    reads_only_shapes=True,
+)
+def size_of(x: Operand, axis: Axes = None, *, name: Name = None) -> SDVariable:
+    """The number of elements at run time, in all or along some axes, as int64."""
+    return sizes.on(x.graph)(product(x.sizes[i] for i in normalize_axes(axis, x.rank)))
+
+
+@composite(op_name="rank", tensorflow_name="Rank", only_moves_data=True, reads_only_shapes=True)
+def rank_of(x: Operand, *, name: Name = None) -> SDVariable:
+    """The number of axes at run time, as int64."""
+    return sizes.on(x.graph)(x.rank)
 
 
 @composite(onnx_name="Reshape", tensorflow_name="Reshape", only_moves_data=True)
@@ -59,13 +92,28 @@ def reshape(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
     return regroup(x, wanted)
 
 
+@composite(only_moves_data=True)
+def flatten(
+    x: Operand, start_axis: int = 0, end_axis: int = -1, *, name: Name = None
+) -> SDVariable:
+    """Merge the axes from `start_axis` through `end_axis` into one. A scalar becomes a vector.
+
+    >>> sd = SameDiff()
+    >>> sd.flatten(sd.placeholder("x", shape=("batch", 4, 3)), 1).shape
+    ('batch', 12)
+    """
+    first, last = (normalize_axis(axis, max(x.rank, 1)) for axis in (start_axis, end_axis))
+    if first > last:
+        raise ShapeError(
+            f"expected start_axis not to follow end_axis, got {start_axis} and {end_axis}"
+        )
+    return regroup(x, (*x.sizes[:first], product(x.sizes[first : last + 1]), *x.sizes[last + 1 :]))
+
+
 @composite(tensorflow_name="BroadcastTo", only_moves_data=True)
 def broadcast_to(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
     """`x` repeated along new axes and axes of size 1, to fill the shape."""
-    facts, wanted = x.graph.facts, x.graph.current.elements(shape)
-    if any(facts.at_most(0, size) is False for size in wanted):
-        raise ShapeError(f"expected sizes of 0 or more, got {describe(facts, wanted)}")
-    return broadcast(x, wanted)
+    return broadcast(x, sizes_in(shape))
 
 
 @composite(onnx_name="Transpose", tensorflow_name="Transpose", only_moves_data=True)
