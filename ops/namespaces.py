@@ -16,9 +16,11 @@ from samediff.ops import (
     broadcasting,
     casting,
     convolutions,
+    creation,
     elementary,
     floats,
     gamma,
+    gathering,
     gradient_support,
     hyperbolic,
     indexing,
@@ -32,6 +34,11 @@ from samediff.ops import (
     recurrent,
     reductions,
     rounding,
+    padding,
+    rearranging,
+    recurrent,
+    reductions,
+    scattering,
     shaping,
     trigonometry,
 )
@@ -48,22 +55,42 @@ class BaseOps(Namespace):
     cast = casting.cast
     concat = shaping.concat
     expand_dims = shaping.expand_dims
+    flatten = shaping.flatten
+    flip = rearranging.flip
+    full = creation.full
     gather = indexing.gather
+    gather_nd = gathering.gather_nd
     identity = gradient_support.identity
+    linspace = creation.linspace
     max = reductions.reduce_max
     mean = reductions.reduce_mean
     min = reductions.reduce_min
     nonzero = indexing.nonzero
     norm2 = reductions.reduce_norm2
+    one_hot = creation.one_hot
+    ones = creation.ones
     ones_like = broadcasting.ones_like
+    rank = shaping.rank_of
     reshape = shaping.reshape
+    reverse_sequence = gathering.reverse_sequence
+    roll = rearranging.roll
+    scatter = scattering.scatter
+    scatter_nd = scattering.scatter_nd
+    segment_reduce = scattering.segment_reduce
+    sequence_mask = creation.sequence_mask
     shape = shaping.shape_of
+    size = shaping.size_of
+    split = rearranging.split
     squeeze = shaping.squeeze
     stack = shaping.stack
     stop_gradient = gradient_support.stop_gradient
     sum = reductions.reduce_sum
+    take_along_axis = gathering.take_along_axis
+    tile = rearranging.tile
     transpose = shaping.transpose
+    unstack = rearranging.unstack
     where = logic.where
+    zeros = creation.zeros
     zeros_like = broadcasting.zeros_like
 
     def while_loop(
@@ -112,6 +139,22 @@ class BaseOps(Namespace):
         """
         return tracing.scan(self._op_graph, body, init, xs, reverse, name)
 
+    def arange(
+        self,
+        start: Any,
+        stop: Any = None,
+        step: Any = 1,
+        dtype: DTypeLike | None = None,
+        *,
+        name: Name = None,
+    ) -> SDVariable:
+        """From `start` by `step` to before `stop`, as `np.arange`. Each may be a scalar variable.
+
+        >>> SameDiff().arange(5, 0, -2).eval().tolist()
+        [5, 3, 1]
+        """
+        return creation.arange(self._op_graph, start, stop, step, dtype, name)
+
     def vmap(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
         """``fn(*rows)`` for each row of the variables in the list `xs`, as batched ops."""
         return functions.vmap(self._op_graph, fn, xs, name)
@@ -153,6 +196,7 @@ class Math(Namespace):
     erfc = elementary.erfc
     exp = elementary.exp
     expm1 = elementary.expm1
+    eye = creation.eye
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
     fmod = rounding.fmod
@@ -177,6 +221,7 @@ class Math(Namespace):
     maximum = arithmetic.maximum
     maximum_n = merging.maximum_n
     mean_n = merging.mean_n
+    meshgrid = creation.meshgrid
     minimum = arithmetic.minimum
     mod = arithmetic.mod
     multiply = arithmetic.multiply
@@ -220,6 +265,7 @@ class NN(Namespace):
     log_softmax = activations.log_softmax
     mish = rectifiers.mish
     prelu = rectifiers.prelu
+    pad = padding.pad
     rational_tanh = activations.rational_tanh
     rectified_tanh = rectifiers.rectified_tanh
     relu = activations.relu
