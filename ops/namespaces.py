@@ -17,15 +17,22 @@ from samediff.ops import (
     convolutions,
     elementary,
     gradient_support,
+    image_boxes,
+    image_colours,
+    image_resizing,
     indexing,
     layers,
     linalg,
     lists,
     logic,
     losses,
+    neighbourhoods,
+    pooling,
     recurrent,
     reductions,
     shaping,
+    space_blocks,
+    transposed_convolutions,
 )
 from samediff.ops.control import functions, tracing
 
@@ -173,8 +180,28 @@ class NN(Namespace):
 class CNN(Namespace):
     """``sd.cnn``: convolution and pooling."""
 
+    avg_pool1d = pooling.avg_pool1d
+    avg_pool2d = pooling.avg_pool2d
+    avg_pool3d = pooling.avg_pool3d
+    batch_to_space = space_blocks.batch_to_space
+    col2im = neighbourhoods.col2im
+    conv1d = convolutions.conv1d
     conv2d = convolutions.conv2d
-    max_pool2d = convolutions.max_pool2d
+    conv3d = convolutions.conv3d
+    conv_transpose1d = transposed_convolutions.conv_transpose1d
+    conv_transpose2d = transposed_convolutions.conv_transpose2d
+    conv_transpose3d = transposed_convolutions.conv_transpose3d
+    depth_to_space = space_blocks.depth_to_space
+    dilation2d = neighbourhoods.dilation2d
+    im2col = neighbourhoods.im2col
+    local_response_norm = neighbourhoods.local_response_norm
+    max_pool1d = pooling.max_pool1d
+    max_pool2d = pooling.max_pool2d
+    max_pool3d = pooling.max_pool3d
+    max_pool_with_argmax = pooling.max_pool_with_argmax
+    space_to_batch = space_blocks.space_to_batch
+    space_to_depth = space_blocks.space_to_depth
+    upsample = space_blocks.upsample
 
 
 class RNN(Namespace):
@@ -208,6 +235,20 @@ class Random(Namespace):
 
 class Image(Namespace):
     """``sd.image``: resizing, cropping, colours and boxes."""
+
+    adjust_contrast = image_colours.adjust_contrast
+    adjust_hue = image_colours.adjust_hue
+    adjust_saturation = image_colours.adjust_saturation
+    crop_and_resize = image_boxes.crop_and_resize
+    extract_patches = neighbourhoods.extract_patches
+    hsv_to_rgb = image_colours.hsv_to_rgb
+    non_max_suppression = image_boxes.non_max_suppression
+    resize = image_resizing.resize
+    rgb_to_hsv = image_colours.rgb_to_hsv
+    rgb_to_yiq = image_colours.rgb_to_yiq
+    rgb_to_yuv = image_colours.rgb_to_yuv
+    yiq_to_rgb = image_colours.yiq_to_rgb
+    yuv_to_rgb = image_colours.yuv_to_rgb
 
 
 class Bitwise(Namespace):
