@@ -2,7 +2,7 @@ PYTHON ?= python3
 CUDA ?= cuda13
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu lint format bench bench-gpu clean
+.PHONY: demo test test-gpu docs lint format bench bench-gpu clean
 .NOTPARALLEL:
 .PRECIOUS: .venv-bench/.peers
 
@@ -20,6 +20,9 @@ bench-gpu: .venv-gpu/.ready
 	.venv-gpu/bin/python -m pip install -q torch "jax[$(CUDA)]"
 	.venv-gpu/bin/python -m benchmarks.gpu $(ARGS)
 
+docs: .venv/.dev
+	$(BIN)/python -m tests.ops.catalogue
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,7 +33,7 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: bench-training bench-control-flow bench-overheads
+bench: bench-training bench-control-flow bench-overheads bench-ops
 
 # For example: make bench-training ARGS="mlp-small pinn --peers jax"
 bench-%: .venv-bench/.peers

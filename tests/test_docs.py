@@ -1,10 +1,14 @@
+import ast
 import doctest
+import inspect
+import operator
 import re
 
 import pytest
 
 from samediff import Op, SameDiff
 from samediff.ops import namespaces
+from tests.ops import catalogue
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,19 +30,25 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
 
 
-def test_the_table_of_ops_is_complete():
-    rows = re.findall(
-        r"^\| `sd\.?(\w*)` \| (.*) \|$", (ROOT / "docs" / "ops.md").read_text("utf-8"), re.M
-    )
-    sd = SameDiff("numpy")
-    held = {
-        name: type(value)
-        for name, value in vars(sd).items()
-        if isinstance(value, namespaces.Namespace)
-    }
-    assert {name: listed.split() for name, listed in rows} == {
-        name: sorted(key for key, value in vars(namespace).items() if isinstance(value, Op))
-        for name, namespace in ({"": namespaces.BaseOps} | held).items()
+def test_the_catalogue_is_up_to_date():
+    assert (ROOT / "docs" / "ops.md").read_text("utf-8") == catalogue.page(), "run `make docs`"
+
+
+def test_each_method_of_samediff_has_a_counterpart():
+    page, sd = (ROOT / "docs" / "from-samediff.md").read_text("utf-8"), SameDiff("numpy")
+    counts = {}
+    for section in page.split("\n## ")[1:]:
+        rows = dict(re.findall(r"^\| `(\w+)` \| (.+) \|$", section, re.M))
+        counts[section.split()[0]] = len(rows)
+        for code in re.findall(r"`([^`]+)`", " ".join(rows.values())):
+            for call in ast.walk(ast.parse(code.replace("\\|", "|"))):
+                if isinstance(call, ast.Call) and re.fullmatch(r"sd[.\w]+", ast.unparse(call.func)):
+                    function = operator.attrgetter(ast.unparse(call.func)[3:])(sd)
+                    keywords = {keyword.arg: None for keyword in call.keywords}
+                    inspect.signature(function).bind(*call.args, **keywords)
+    assert counts == {
+        **{"SDBaseOps": 103, "SDMath": 113, "SDNN": 34, "SDCNN": 23, "SDRNN": 7, "SDLoss": 13},
+        **{"SDRandom": 7, "SDLinalg": 19, "SDImage": 17, "SDBitwise": 12},
     }
 
 

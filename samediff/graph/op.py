@@ -90,7 +90,9 @@ class Op(Generic[P, R]):
         functools.update_wrapper(self, body)
         self._body: Callable[..., Any] = body
         self.is_primitive = is_primitive
-        self.op_name = options.get("op_name", body.__name__)
+        self.is_built_in = str(body.__module__).partition(".")[0] == "samediff"
+        usual_name = body.__name__ if self.is_built_in else registry.users_name(body.__name__)
+        self.op_name = options.get("op_name", usual_name)
         self.family = Family(options.get("family", Family.CUSTOM))
         self._op_num = options.get("op_num")
         if (self._op_num is None) != (self.family == Family.CUSTOM):
@@ -107,7 +109,6 @@ class Op(Generic[P, R]):
         self.reads_only_shapes = options.get("reads_only_shapes", False)
         self.wants_types = options.get("wants_types", False)
         self.may_fail = options.get("may_fail", self.wants_types)
-        self.is_built_in = str(body.__module__).partition(".")[0] == "samediff"
         self.type_rule: Callable[..., Any] | None = body if is_primitive else None
         self.gradient_rule: Callable[..., Gradients] | None = None
         self._implementation: Callable[..., Any] | None = None

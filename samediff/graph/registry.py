@@ -54,6 +54,12 @@ def register(op: AnyOp) -> None:
         _by_name[convention][name] = op
 
 
+def users_name(function_name: str) -> str:
+    """A name that is free of built-in ops, so that a new one breaks no user's definition."""
+    other = _by_name["samediff"].get(function_name)
+    return f"user.{function_name}" if other and other.is_built_in else function_name
+
+
 def _look_up(convention: str, name: str) -> AnyOp:
     names = _by_name[convention]
     if name not in names:

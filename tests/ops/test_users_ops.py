@@ -90,6 +90,16 @@ def test_names_and_numbers_stay_unique():
     assert ops.by_onnx_name("Draft") is second is not first
 
 
+def test_a_function_may_have_the_name_of_a_built_in_op(sd):
+    @ops.formula()
+    def tanh(x):
+        return x + 1
+
+    x = sd.constant("x", 1.0)
+    assert (tanh.op_name, tanh(x).eval()) == ("user.tanh", 2)
+    assert ops.by_name("tanh") is sd.math.tanh(x).op is not tanh
+
+
 @pytest.mark.parametrize("op", [my_swish, centred, inverse])
 def test_they_differentiate_loop_and_batch(sd64, op):
     x = sd64.var("x", normal(3, 2, 2) + 2 * np.eye(2))
