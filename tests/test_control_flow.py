@@ -224,6 +224,22 @@ def test_a_loop_that_is_not_differentiated_holds_its_memory_flat(cpu_sd):
     assert peak < 20 * value.nbytes
 
 
+@pytest.mark.parametrize("width", [1, 300])
+def test_a_scan_over_a_row_of_another(sd64, width):
+    def outer(carry, row):
+        total, _ = sd64.scan(lambda inner, item: (inner * 0.5 + item, None), carry * carry, row)
+        return total / 4, total
+
+    x, value = sd64.placeholder("x", (None, 3, width)), normal(4, 3, width) / 4
+    last, totals = sd64.scan(outer, np.ones(width), x)
+    carry, expected = 1, []
+    for row in value:
+        expected.append(carry**2 / 8 + row[0] / 4 + row[1] / 2 + row[2])
+        carry = expected[-1] / 4
+    assert_close(totals.eval({x: value}), expected, 1e-12)
+    assert check_gradients(sd64, {x: value}, [last, totals], most_elements=8)
+
+
 def test_the_forward_loop_of_a_scans_gradient_runs_once():
     runs = []
 

@@ -6,8 +6,7 @@ import re
 
 import pytest
 
-from samediff import Op, SameDiff
-from samediff.ops import namespaces
+from samediff import SameDiff
 from tests.ops import catalogue
 from tests.support import ROOT
 
@@ -47,8 +46,16 @@ def test_each_method_of_samediff_has_a_counterpart():
                     keywords = {keyword.arg: None for keyword in call.keywords}
                     inspect.signature(function).bind(*call.args, **keywords)
     assert counts == {
-        **{"SDBaseOps": 103, "SDMath": 113, "SDNN": 34, "SDCNN": 23, "SDRNN": 7, "SDLoss": 13},
-        **{"SDRandom": 7, "SDLinalg": 19, "SDImage": 17, "SDBitwise": 12},
+        "SDBaseOps": 103,
+        "SDMath": 113,
+        "SDNN": 34,
+        "SDCNN": 23,
+        "SDRNN": 7,
+        "SDLoss": 13,
+        "SDRandom": 7,
+        "SDLinalg": 19,
+        "SDImage": 17,
+        "SDBitwise": 12,
     }
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, T
 import attrs
 import numpy as np
 
+from samediff.backends.locking import ReadWriteLock
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
 from samediff.graph.dtypes import Array, DType
@@ -48,6 +49,10 @@ class Backend:
     def __init__(self, name: str, xp: Any) -> None:
         self.name = name
         self.xp = xp
+
+    def new_lock(self) -> ReadWriteLock:
+        """One for a graph. Programs run, and values are read and overwritten, only under it."""
+        return ReadWriteLock()
 
     def serving(self, function: Callable[..., R], *arguments: Any) -> R:
         """Call a function that computes on this back end."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from samediff.errors import GraphError
 
@@ -48,3 +48,19 @@ class ReadWriteLock:
                 return function(argument)
             finally:
                 self._writer = None
+
+
+class LockWithinTurns(ReadWriteLock):
+    """For a device that serves one call at a time. Its turn comes first, or two could deadlock."""
+
+    def __init__(self, serving: Callable[..., Any]) -> None:
+        super().__init__()
+        self._serving = serving
+
+    def reading(self, function: Callable[[A], R], argument: A) -> R:
+        result: R = self._serving(super().reading, function, argument)
+        return result
+
+    def writing(self, function: Callable[[A], R], argument: A) -> R:
+        result: R = self._serving(super().writing, function, argument)
+        return result

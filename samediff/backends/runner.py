@@ -7,7 +7,6 @@ from typing import Any
 
 from samediff.backends.backend import Backend
 from samediff.backends.caching import remember
-from samediff.backends.locking import ReadWriteLock
 from samediff.backends.program import Program
 from samediff.errors import UsageError
 from samediff.graph.dtypes import Array
@@ -35,7 +34,7 @@ class Runner:
     def __init__(self, graph: NamedGraph, backend: Backend) -> None:
         self.graph = graph
         self.backend = backend
-        self.lock = ReadWriteLock()
+        self.lock = backend.new_lock()
         self._programs: dict[Hashable, Program] = {}
         self._revision = graph.revision
 

@@ -1,12 +1,13 @@
 """Starting, settings, libraries and memory."""
 
 import gc
+import threading
 
 import numpy as np
 import pytest
 
 import samediff
-from samediff import SameDiff
+from samediff import SameDiff, ops
 from tests.support import assert_close, normal, run_python
 
 pytestmark = pytest.mark.cupy
@@ -117,3 +118,27 @@ def test_more_elements_than_32_bits_can_count(cupy, sd):
     raised, most = sd.compile([x], [x + 1, sd.max(x, 0)])(value)
     assert raised[-2:].tolist() == [[1] * 4, [8] * 4]
     assert most.tolist() == [7] * 4
+    wide = sd.placeholder("wide", (4, 2**30 + 5), "uint8")
+    assert (wide.T + 1).eval({wide: value.reshape(4, -1)})[-1].tolist() == [1, 1, 1, 8]
+
+
+def test_a_graph_may_call_another_while_that_one_is_being_written(sd):
+    other, is_inside = SameDiff("cupy"), threading.Event()
+    w = other.var("w", 1.0)
+    writer = threading.Thread(
+        target=lambda: (is_inside.wait(), setattr(w, "value", 2)), daemon=True
+    )
+
+    @ops.numpy_function()
+    def consulting(x):
+        is_inside.set()
+        writer.join(0.2)
+        return x * (w + 0).eval()
+
+    y, results = consulting(sd.constant("x", 3.0)), []
+    caller = threading.Thread(target=lambda: results.append(y.eval()), daemon=True)
+    for thread in (writer, caller):
+        thread.start()
+    for thread in (writer, caller):
+        thread.join(60)
+    assert (results, writer.is_alive()) == ([3], False)

@@ -61,12 +61,19 @@ def page():
         members = sorted((n, v) for n, v in vars(namespace).items() if not n.startswith("_"))
         rows = [row(f"`{name}`", op) for name, op in members if isinstance(op, Op)]
         about = re.sub(r"^``[\w.]+``: ", "", inspect.getdoc(namespace)).replace("``", "`")
-        parts += f"## `{prefix}`\n", f"{about[0].upper()}{about[1:]}\n", "\n".join([COLUMNS, *rows, ""])
+        parts += (
+            f"## `{prefix}`\n",
+            f"{about[0].upper()}{about[1:]}\n",
+            "\n".join([COLUMNS, *rows, ""]),
+        )
         if methods := [f"`{name}`" for name, member in members if not isinstance(member, Op)]:
             parts.append(f"These declare several ops: {', '.join(methods)}.\n")
     public = set(public_ops().values())
     inner = [op for op in ops.all_ops() if op.is_built_in and op not in public]
-    parts += "## Other ops\n", "Operators, gradients, control flow and the ops above declare these.\n"
+    parts += (
+        "## Other ops\n",
+        "Operators, gradients, control flow and the ops above declare these.\n",
+    )
     return "\n".join([*parts, COLUMNS, *(row("", op) for op in inner), ""])
 
 

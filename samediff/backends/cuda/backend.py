@@ -14,6 +14,7 @@ from samediff.backends.cuda.builder import CONVOLUTIONS, WorkBuilder
 from samediff.backends.cuda.device import current_device
 from samediff.backends.cuda.program import DeviceProgram, send
 from samediff.backends.cuda.region import Arena, Region
+from samediff.backends.locking import LockWithinTurns, ReadWriteLock
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError
 from samediff.graph.dtypes import FLOATS, LIST, Array
@@ -41,6 +42,9 @@ class CudaBackend(Backend):
         self.device = current_device()
         self._arena = Arena()
 
+    def new_lock(self) -> ReadWriteLock:
+        return LockWithinTurns(self.device.serving)
+
     def serving(self, function: Callable[..., R], *arguments: Any) -> R:
         return self.device.serving(function, *arguments)
 
@@ -54,18 +58,16 @@ class CudaBackend(Backend):
 
     def store(self, array: Array) -> Array:
         stored: Array = self.serving(cupy.empty, array.shape, array.dtype)
-        self.overwrite(stored, array)
+        self.serving(self.overwrite, stored, array)
         return stored
 
     def overwrite(self, stored: Array, array: Array) -> None:
-        def copy() -> None:
-            send(np.asarray(array, order="C"), stored, self.device)
-            self.device.wait()
-
-        self.serving(copy)
+        dense = np.asarray(array, order="C")
+        send(dense, stored, self.device)
+        self.device.wait()
 
     def fetch(self, stored: Any) -> Array:
-        fetched: Array = self.serving(stored.get)
+        fetched: Array = stored.get()
         return fetched
 
     def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import attrs
 
 from samediff.backends.cuda import cublas
+from samediff.backends.cuda.libraries import LARGEST_INT
 from samediff.backends.cuda.sizing import Sizing
 from samediff.backends.cuda.sweeps import as_sweep, in_parts, sweeps_for
 from samediff.backends.cuda.work import Convolution, Product, Scan, Sweep, Work
@@ -75,7 +76,7 @@ class _Chooser:
             each <= _MOST_OWN_MULTIPLICATIONS
             and each * dtype.itemsize <= _MOST_OWN_TRAFFIC * sharing
         )
-        if is_small or dtype not in FLOATS or max(batch, rows, columns, depth) > cublas.LARGEST:
+        if is_small or dtype not in FLOATS or max(batch, rows, columns, depth) > LARGEST_INT:
             uses = sharing * (
                 sizing(self.scan.length) if self.scan and self.scan.leaves_alone(b.buffer) else 1
             )

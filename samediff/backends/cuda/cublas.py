@@ -15,7 +15,6 @@ from samediff.compiler.layout import runs
 from samediff.errors import BackendError
 from samediff.graph.dtypes import FLOAT64, Array
 
-LARGEST = 2**31 - 1
 _WORKSPACE_BYTES = 32 * 1024 * 1024  # With less, it takes up to three times as long on an H100.
 _ALLOC_FAILED = 3
 _REAL_32, _REAL_64 = 0, 1
@@ -38,9 +37,9 @@ def matrices(view: View, sizing: Sizing) -> Matrices | None:
     shape, strides = zip(*moving or [(1, 0)], strict=True)
     if len(runs(shape, [strides])) > 1 or strides[-1] < 0:
         return None
-    if across == 1 and columns <= down <= LARGEST:
+    if across == 1 and columns <= down <= libraries.LARGEST_INT:
         return Matrices(False, down, strides[-1])
-    if down == 1 and rows <= across <= LARGEST:
+    if down == 1 and rows <= across <= libraries.LARGEST_INT:
         return Matrices(True, across, strides[-1])
     return None
 

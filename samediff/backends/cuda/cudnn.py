@@ -49,7 +49,13 @@ class Candidate(ctypes.Structure):
 class Cudnn:
     def __init__(self, functions: Any) -> None:
         self.call = libraries.Library(functions, "cudnnGetErrorString", [_DEVICE_ALLOCATION_FAILED])
-        self.handle = self.call.create("cudnnCreate")
+        self._handles: dict[int, c_void_p] = {}
+
+    def handle(self, lane: int) -> c_void_p:
+        """A handle has resources of its own, which calls that run side by side must not share."""
+        if lane not in self._handles:
+            self._handles[lane] = self.call.create("cudnnCreate")
+        return self._handles[lane]
 
     @classmethod
     def if_installed(cls) -> Cudnn | None:
@@ -67,7 +73,16 @@ class Convolve:
     The algorithm comes from heuristics, not from timing, so that each run gives the same bits.
     """
 
-    def __init__(self, cudnn: Cudnn, work: Convolution, sizing: Sizing, allows_tf32: bool) -> None:
+    def __init__(
+        self, cudnn: Cudnn, work: Convolution, sizing: Sizing, lane: int, allows_tf32: bool
+    ) -> None:
+        if (
+            largest := max(sizing(view.buffer.size) for view in work.tensors)
+        ) > libraries.LARGEST_INT:
+            raise BackendError(
+                f"cuDNN takes tensors of up to {libraries.LARGEST_INT} elements, got {largest}; use a smaller batch"
+            )
+        self._handle = cudnn.handle(lane)
         self._cudnn, self._direction, self._result = (
             cudnn,
             _DIRECTIONS[work.computed],
@@ -123,7 +138,7 @@ class Convolve:
     def _choose(self) -> tuple[int, int]:
         call, name = self._cudnn.call, self._direction.name
         operands = (self._tensors[role] for role in self._direction.operands)
-        problem = self._cudnn.handle, *operands, self._geometry, self._tensors[self._result]
+        problem = self._handle, *operands, self._geometry, self._tensors[self._result]
         count, found = c_int(), (Candidate * _MOST_ALGORITHMS)()
         call(f"cudnnGet{name}Algorithm_v7", *problem, len(found), ctypes.pointer(count), found)
         usable = [candidate for candidate in found[: count.value] if not candidate.status]
@@ -139,7 +154,7 @@ class Convolve:
         return best.algorithm, size.value
 
     def __call__(self, words: Array, stream: int, workspace: int) -> None:
-        call, handle, (one, zero) = self._cudnn.call, self._cudnn.handle, self._factors
+        call, handle, (one, zero) = self._cudnn.call, self._handle, self._factors
         roles = *self._direction.operands, self._result
         a, b, result = ((self._tensors[role], c_void_p(int(words[role]))) for role in roles)
         how = self._geometry, self._algorithm, c_void_p(workspace), c_size_t(self.workspace)

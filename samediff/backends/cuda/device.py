@@ -27,6 +27,7 @@ REPORT_BYTES = 16
 
 _OUT_OF_MEMORY = 2  # The same number in the runtime's and the driver's errors.
 _RECORD_EXTERNAL = 1
+_SEVERAL = object()
 
 
 class Device:
@@ -55,7 +56,7 @@ class Device:
         self.delivered = cupy.cuda.Event(disable_timing=True)
         self._is_clear = False
         self._lock = threading.RLock()
-        self._queue: object = None
+        self._only_queue: object = None
 
     @functools.cached_property
     def cublas(self) -> Cublas:
@@ -79,23 +80,38 @@ class Device:
     def serving(self, function: Callable[..., R], *arguments: Any) -> R:
         """Call the function once it is this thread's turn."""
         with self._lock:
+            outer = self.stream
             try:
                 if runtime.getDevice() != self.number:
                     with cupy.cuda.Device(self.number):
                         return self.serving(function, *arguments)
-                stream = self.stream = cupy.cuda.get_current_stream().ptr
-                queue = (stream, stream == runtime.streamPerThread and threading.get_ident())
-                if queue != self._queue:
-                    # Variables and arenas are shared, and only within a stream is work in order.
-                    runtime.deviceSynchronize()
-                    self._queue = queue
-                return function(*arguments)
+                stream = cupy.cuda.get_current_stream()
+                self.stream = stream.ptr
+                queue = stream, self.stream == runtime.streamPerThread and threading.get_ident()
+                if queue == self._only_queue:
+                    return function(*arguments)
+                return self._serve_another(queue, function, arguments)
             except cupy.cuda.memory.OutOfMemoryError as error:
                 raise DeviceMemoryError.because(error) from None
             except (runtime.CUDARuntimeError, driver.CUDADriverError) as error:
                 if error.status == _OUT_OF_MEMORY:
                     raise DeviceMemoryError.because(error) from None
                 raise BackendError(f"CUDA failed on GPU {self.number}: {error}") from error
+            finally:
+                self.stream = outer
+
+    def _serve_another(self, queue: object, function: Callable[..., R], arguments: Any) -> R:
+        """Only within a stream is work in order, so with several, none may be left running."""
+        if self._only_queue is None:
+            self._only_queue = queue
+            return function(*arguments)
+        if self._only_queue is not _SEVERAL:
+            runtime.deviceSynchronize()
+            self._only_queue = _SEVERAL
+        try:
+            return function(*arguments)
+        finally:
+            self.wait()
 
     def wait(self) -> None:
         runtime.streamSynchronize(self.stream)

@@ -12,6 +12,8 @@ from cuda import pathfinder
 from samediff.errors import BackendError, DeviceMemoryError
 from samediff.graph.dtypes import FLOAT64, Array, DType
 
+LARGEST_INT = 2**31 - 1
+
 
 class Call(Protocol):
     """Puts work on a stream. It takes the values of its arguments, and `workspace` bytes."""

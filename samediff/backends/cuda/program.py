@@ -91,9 +91,6 @@ class DeviceProgram(Program):
         self._entries: dict[Hashable, tuple[_Upload, Run] | None] = {}
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Array]:
-        return self._device.serving(self._run, values)
-
-    def _run(self, values: Sequence[Any]) -> Sequence[Array]:
         to_host = self._computation.to_host or cupy.ndarray not in map(type, values)
         is_borrowed = False
         feeds: list[Array] = []

@@ -62,7 +62,7 @@ class Routine:
             else:
                 assert isinstance(action, Convolution)
                 assert device.cudnn
-                call = Convolve(device.cudnn, action, self._sizing, allows_tf32)
+                call = Convolve(device.cudnn, action, self._sizing, launch.lane, allows_tf32)
                 arguments = [view.buffer for view in action.tensors]
             self._calls[launch] = call, Words(arguments, memory)
 

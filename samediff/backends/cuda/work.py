@@ -117,7 +117,7 @@ class Convolution(_LibraryWork):
         self.operands = [view for view in self.tensors if view is not self.result]
 
 
-@attrs.define(eq=False, slots=False)
+@attrs.define(eq=False)
 class Scan:
     """Runs `body` for each value of `counter` below `length`."""
 
@@ -125,20 +125,23 @@ class Scan:
     length: Size
     counter: Symbol
     overwritable: Sequence[tuple[Touch, Touch]] = ()
+    pointers: Sequence[Touch] = attrs.field(init=False)
 
-    @functools.cached_property
-    def pointers(self) -> Sequence[Touch]:
-        uses = {
-            (holder(pointer.buffer), pointer.writes): None
-            for work in self.body.work
-            for pointer in work.pointers
-        }
-        return [Use(*use) for use in uses]
+    def __attrs_post_init__(self) -> None:
+        # Taken now, as the work around it names its buffers before they are moved into others.
+        touches = (touch for work in self.body.work for touch in work.pointers)
+        uses = {(self._outside(touch.buffer.storage), touch.writes): None for touch in touches}
+        self.pointers = [Use(*use) for use in uses]
+
+    def _outside(self, storage: Buffer) -> Buffer:
+        if isinstance(storage, Row) and storage.counter is self.counter:
+            return storage.whole
+        return storage
 
     def leaves_alone(self, buffer: Buffer) -> bool:
         """Whether the buffer holds the same in all passes."""
         storage = buffer.storage
-        is_written = any(use.writes and use.buffer is storage for use in self.pointers)
+        is_written = any(use.writes and use.buffer.storage is storage for use in self.pointers)
         return not isinstance(storage, Row) and not is_written
 
     @property

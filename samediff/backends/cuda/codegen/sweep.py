@@ -136,7 +136,7 @@ class SweepWriter:
         terms = [f"i{a} * {size(s)}" for a, s in enumerate(layout.strides[:axes]) if s != 0]
         terms += [size(layout.offset)] * (layout.offset != 0)
         if is_lane and self._tile.width > 1:
-            terms.append(f"v * {size(layout.strides[self._axis])}")
+            terms.append(f"(index)v * {size(layout.strides[self._axis])}")
         if operand.indexing:
             terms.append(f"x{operand.indexing.index} * {size(operand.indexing.stride)}")
         return f"{self._arguments.pointer(operand.buffer)} + ({' + '.join(terms) or 0})"
