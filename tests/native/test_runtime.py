@@ -12,7 +12,7 @@ import pytest
 from samediff import BackendError, SameDiff, TrainingConfig
 from samediff.backends.native import jit
 from samediff.backends.native.pool import shared_pool
-from samediff.backends.native.threads import cpu_quota, thread_count
+from samediff.threads import cpu_quota, thread_count
 from samediff.updaters import Adam
 from tests.support import ROOT, normal, run_python
 

@@ -15,10 +15,10 @@ import numpy as np
 from samediff.backends.native.codegen import machine
 from samediff.backends.native.codegen.machine import MAILBOX_WORDS, PoolWord
 from samediff.backends.native.jit import shared_jit
-from samediff.backends.native.threads import thread_count
 from samediff.compiler.memory import ALIGNMENT
 from samediff.errors import BackendError
 from samediff.graph.dtypes import Array
+from samediff.threads import thread_count
 
 
 def aligned_bytes(size: int) -> Array:
