@@ -14,8 +14,13 @@ from samediff.ops import (
     bitwise,
     broadcasting,
     casting,
+    contractions,
     convolutions,
+    determinants,
+    diagonals,
     elementary,
+    factorizations,
+    fourier,
     gradient_support,
     indexing,
     layers,
@@ -26,6 +31,8 @@ from samediff.ops import (
     recurrent,
     reductions,
     shaping,
+    solvers,
+    spectra,
 )
 from samediff.ops.control import functions, tracing
 
@@ -54,6 +61,7 @@ class BaseOps(Namespace):
     stack = shaping.stack
     stop_gradient = gradient_support.stop_gradient
     sum = reductions.reduce_sum
+    tensordot = contractions.tensordot
     transpose = shaping.transpose
     where = logic.where
     zeros_like = broadcasting.zeros_like
@@ -103,6 +111,10 @@ class BaseOps(Namespace):
         (6.0, [0.0, 1.0, 3.0])
         """
         return tracing.scan(self._op_graph, body, init, xs, reverse, name)
+
+    def einsum(self, equation: str, *operands: Any, name: Name = None) -> SDVariable:
+        """A sum of products in NumPy's notation, such as ``sd.einsum("bij,bjk->bik", a, b)``."""
+        return contractions.einsum.on(self._op_graph)(equation, operands, name=name)
 
     def vmap(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
         """``fn(*rows)`` for each row of the variables in the list `xs`, as batched ops."""
@@ -195,11 +207,43 @@ class Loss(Namespace):
 class Linalg(Namespace):
     """``sd.linalg``: linear algebra."""
 
+    band_part = diagonals.band_part
+    cholesky = factorizations.cholesky
+    cross = linalg.cross
+    det = determinants.det
+    diag_embed = diagonals.diag_embed
+    diagonal = diagonals.diagonal
+    eig = spectra.eig
+    eigh = spectra.eigh
+    eigvals = spectra.eigvals
+    eigvalsh = spectra.eigvalsh
+    inv = solvers.inv
+    logdet = determinants.logdet
+    lstsq = solvers.lstsq
+    lu = factorizations.lu
     matmul = linalg.matmul
+    matrix_transpose = linalg.matrix_transpose
+    pinv = solvers.pinv
+    qr = factorizations.qr
+    set_diagonal = diagonals.set_diagonal
+    slogdet = determinants.slogdet
+    solve = solvers.solve
+    solve_triangular = solvers.solve_triangular
+    svd = spectra.svd
+    svdvals = spectra.svdvals
+    trace = diagonals.trace
+    tri = diagonals.tri
+    tril = diagonals.tril
+    triu = diagonals.triu
 
 
 class FFT(Namespace):
     """``sd.fft``: discrete Fourier transforms."""
+
+    fft = fourier.fft
+    ifft = fourier.ifft
+    irfft = fourier.irfft
+    rfft = fourier.rfft
 
 
 class Random(Namespace):
