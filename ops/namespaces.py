@@ -15,12 +15,18 @@ from samediff.ops import (
     bitwise,
     broadcasting,
     casting,
+    contractions,
     convolutions,
     creation,
     elementary,
     floats,
     gamma,
     gathering,
+    determinants,
+    diagonals,
+    elementary,
+    factorizations,
+    fourier,
     gradient_support,
     hyperbolic,
     image_boxes,
@@ -46,6 +52,8 @@ from samediff.ops import (
     space_blocks,
     transposed_convolutions,
     trigonometry,
+    solvers,
+    spectra,
 )
 from samediff.ops.control import functions, tracing
 
@@ -92,6 +100,7 @@ class BaseOps(Namespace):
     sum = reductions.reduce_sum
     take_along_axis = gathering.take_along_axis
     tile = rearranging.tile
+    tensordot = contractions.tensordot
     transpose = shaping.transpose
     unstack = rearranging.unstack
     where = logic.where
@@ -159,6 +168,9 @@ class BaseOps(Namespace):
         [5, 3, 1]
         """
         return creation.arange(self._op_graph, start, stop, step, dtype, name)
+    def einsum(self, equation: str, *operands: Any, name: Name = None) -> SDVariable:
+        """A sum of products in NumPy's notation, such as ``sd.einsum("bij,bjk->bik", a, b)``."""
+        return contractions.einsum.on(self._op_graph)(equation, operands, name=name)
 
     def vmap(self, fn: Callable[..., Any], xs: Any, *, name: Name = None) -> Any:
         """``fn(*rows)`` for each row of the variables in the list `xs`, as batched ops."""
@@ -329,11 +341,43 @@ class Loss(Namespace):
 class Linalg(Namespace):
     """``sd.linalg``: linear algebra."""
 
+    band_part = diagonals.band_part
+    cholesky = factorizations.cholesky
+    cross = linalg.cross
+    det = determinants.det
+    diag_embed = diagonals.diag_embed
+    diagonal = diagonals.diagonal
+    eig = spectra.eig
+    eigh = spectra.eigh
+    eigvals = spectra.eigvals
+    eigvalsh = spectra.eigvalsh
+    inv = solvers.inv
+    logdet = determinants.logdet
+    lstsq = solvers.lstsq
+    lu = factorizations.lu
     matmul = linalg.matmul
+    matrix_transpose = linalg.matrix_transpose
+    pinv = solvers.pinv
+    qr = factorizations.qr
+    set_diagonal = diagonals.set_diagonal
+    slogdet = determinants.slogdet
+    solve = solvers.solve
+    solve_triangular = solvers.solve_triangular
+    svd = spectra.svd
+    svdvals = spectra.svdvals
+    trace = diagonals.trace
+    tri = diagonals.tri
+    tril = diagonals.tril
+    triu = diagonals.triu
 
 
 class FFT(Namespace):
     """``sd.fft``: discrete Fourier transforms."""
+
+    fft = fourier.fft
+    ifft = fourier.ifft
+    irfft = fourier.irfft
+    rfft = fourier.rfft
 
 
 class Random(Namespace):
