@@ -40,7 +40,9 @@ def as_inputs(
     inputs = []
     for role, value in resolved:
         is_variable = isinstance(value, SDVariable)
-        adapts = op.dtypes is FLOATS and arrays.names_no_dtype(value)
+        # Bools stay what they are: as a mask they mean something else than 0 and 1 do.
+        is_numbers = arrays.names_no_dtype(value) and arrays.as_array(value).dtype != BOOL
+        adapts = op.dtypes is FLOATS and is_numbers
         if role is Role.INDEPENDENT and not adapts:
             inputs.append(as_variable(graph, value))
         elif role is Role.INDICES:
