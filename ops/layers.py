@@ -1,25 +1,20 @@
 """The layers of neural networks."""
 
-import numpy as np
-
 from samediff.errors import ArgumentError, ShapeError
-from samediff.graph.dtypes import FLOATS, INT32
+from samediff.graph.dtypes import FLOATS
 from samediff.graph.op import composite
-from samediff.graph.operands import as_variable
 from samediff.graph.signature import Independent, Name, Operand
 from samediff.graph.sizes import product
 from samediff.graph.types import as_integer, describe
 from samediff.graph.variable import SDVariable
-from samediff.ops.activations import softmax
+from samediff.ops.attention import dot_product_attention
 from samediff.ops.casting import cast
-from samediff.ops.elementary import sqrt
-from samediff.ops.linalg import matmul
-from samediff.ops.logic import where
+from samediff.ops.layer_norms import layer_norm
 from samediff.ops.primitives.contract import contract
-from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, swap_last_axes
-from samediff.ops.reductions import reduce_mean
 from samediff.ops.shaping import require_shape
+
+__all__ = ["dense", "dot_product_attention", "layer_norm", "linear"]
 
 
 def _affine(x: SDVariable, w: SDVariable, b: SDVariable | None, n_batch_axes: int) -> SDVariable:
@@ -76,44 +71,3 @@ def linear(
 def dense(x: Operand, w: Independent, b: Operand | None = None, *, name: Name = None) -> SDVariable:
     """`linear` on the last axis alone, whatever the rank of `x`."""
     return _affine(x, w, b, x.rank - 1)
-
-
-@composite(onnx_name="LayerNormalization", dtypes=FLOATS)
-def layer_norm(
-    x: Operand,
-    gain: Operand,
-    bias: Operand | None = None,
-    *,
-    epsilon: float = 1e-5,
-    name: Name = None,
-) -> SDVariable:
-    """Bring the last axis to mean 0 and variance 1, then scale and shift it."""
-    centred = x - reduce_mean(x, -1, keepdims=True)
-    require_shape("gain", gain, x.sizes[-1:])
-    result = (
-        centred * (1 / sqrt(reduce_mean(centred * centred, -1, keepdims=True) + epsilon)) * gain
-    )
-    if bias is None:
-        return result
-    require_shape("bias", bias, x.sizes[-1:])
-    return result + bias
-
-
-@composite(dtypes=FLOATS)
-def dot_product_attention(
-    q: Operand, k: Operand, v: Operand, causal: bool = False, *, name: Name = None
-) -> SDVariable:
-    """``softmax(q @ kᵀ / sqrt(depth)) @ v``, on tensors of shape (batch, heads, time, depth).
-
-    With `causal`, query i sees the keys up to and including key i.
-    """
-    if min(q.rank, k.rank, v.rank) < 2:
-        raise ShapeError("expected q, k and v of shape (batch, heads, time, depth)")
-    require_shape("k", k, (*k.sizes[:-1], q.sizes[-1]))
-    require_shape("v", v, (*v.sizes[:-2], k.sizes[-2], v.sizes[-1]))
-    depth = cast(as_variable(q.graph.current, q.sizes[-1]), q.dtype)
-    scores = matmul(q, swap_last_axes(k)) * (1 / sqrt(depth))
-    if causal:
-        queries, keys = (iota.on(q.graph)(length, INT32) for length in scores.sizes[-2:])
-        scores = where(keys <= regroup(queries, (*queries.sizes, 1)), scores, -np.inf)
-    return matmul(softmax(scores), v)

@@ -1,6 +1,6 @@
-"""Losses.
+"""How losses are reduced, and the losses that come from a likelihood.
 
-Each takes `weights`, which broadcast to the shape of the unreduced loss, and a `reduction`:
+Each loss takes `weights`, which broadcast to the shape of the unreduced loss, and a `reduction`:
 
 - ``"mean"``: the weighted sum over the number of weights that are not zero
 - ``"mean_by_weight"``: the weighted sum over the sum of the weights
@@ -10,14 +10,18 @@ Each takes `weights`, which broadcast to the shape of the unreduced loss, and a 
 A mean over nothing is 0.
 """
 
+import math
 import typing
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from samediff.errors import ArgumentError, ShapeError
-from samediff.graph.dtypes import FLOATS, INT64
+from samediff.graph.dtypes import FLOATS, INT64, widened
 from samediff.graph.op import composite
+from samediff.graph.operands import as_variable
 from samediff.graph.signature import Independent, Indices, Name, Operand
-from samediff.graph.sizes import Shape, maximum, product
+from samediff.graph.sizes import Shape, Size, maximum, product
 from samediff.graph.types import describe, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.ops.activations import log_softmax, shifted_logits, softplus
@@ -25,18 +29,19 @@ from samediff.ops.arithmetic import square
 from samediff.ops.broadcasting import broadcast
 from samediff.ops.casting import cast
 from samediff.ops.checks import in_range
-from samediff.ops.elementary import log
+from samediff.ops.elementary import exp, log
 from samediff.ops.gradient_support import chain
 from samediff.ops.logic import where
+from samediff.ops.options import require_number
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup
-from samediff.ops.reductions import reduce_sum
+from samediff.ops.reductions import reduce_mean, reduce_sum
 
 LossReduction: TypeAlias = Literal["mean", "mean_by_weight", "sum", "none"]
 
 
-def _require_labels(labels: SDVariable, shape: Shape) -> None:
+def require_labels(labels: SDVariable, shape: Shape) -> None:
     facts = labels.graph.facts
     if not may_be_equal(facts, labels.sizes, shape):
         raise ShapeError(
@@ -45,7 +50,7 @@ def _require_labels(labels: SDVariable, shape: Shape) -> None:
         )
 
 
-def _reduce_loss(
+def reduce_loss(
     losses: SDVariable,
     weights: SDVariable | None,
     reduction: LossReduction,
@@ -72,6 +77,14 @@ def _reduce_loss(
     return where(count == 0, 0, total / count)
 
 
+def _smoothed(labels: SDVariable, share: float, classes: Size) -> SDVariable:
+    require_number("label_smoothing", share, least=0, most=1)
+    if not share:
+        return labels
+    count = cast(as_variable(labels.graph.current, classes), labels.dtype)
+    return labels * (1 - share) + share / count
+
+
 @composite(dtypes=FLOATS)
 def sparse_softmax_cross_entropy(
     labels: Indices,
@@ -80,11 +93,13 @@ def sparse_softmax_cross_entropy(
     weights: Independent | None = None,
     reduction: LossReduction = "mean",
     ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
     name: Name = None,
 ) -> SDVariable:
     """The cross-entropy of class indices and the softmax of the last axis of `logits`.
 
     Labels equal to `ignore_index` have a weight of 0. Any other that is no class is an error.
+    `label_smoothing` is the share of each label that is spread evenly over all classes.
 
     >>> loss = SameDiff().loss.sparse_softmax_cross_entropy(labels=[0], logits=[[-500.0, 500.0]])
     >>> loss.eval().item()
@@ -92,7 +107,7 @@ def sparse_softmax_cross_entropy(
     """
     shifted, total = shifted_logits(logits, -1)
     *batch, classes = logits.sizes
-    _require_labels(labels, tuple(batch))
+    require_labels(labels, tuple(batch))
     counted = None
     if ignore_index is not None:
         counted = cast(labels, INT64) != ignore_index
@@ -100,7 +115,11 @@ def sparse_softmax_cross_entropy(
     labels = in_range(labels, 0, classes, "label {value} is out of range for {limit} classes")
     is_label = iota.on(logits.graph)(classes) == regroup(labels, (*batch, 1))
     picked = reduce(where(is_label, shifted, 0), "sum", [len(batch)])
-    return _reduce_loss(regroup(log(total) - picked, batch), weights, reduction, counted)
+    require_number("label_smoothing", label_smoothing, least=0, most=1)
+    if label_smoothing:
+        spread = reduce_mean(shifted, -1, keepdims=True)
+        picked = chain(1 - label_smoothing, picked) + label_smoothing * spread
+    return reduce_loss(regroup(log(total) - picked, batch), weights, reduction, counted)
 
 
 @composite(dtypes=FLOATS, converts_integers=True)
@@ -110,11 +129,17 @@ def softmax_cross_entropy(
     *,
     weights: Independent | None = None,
     reduction: LossReduction = "mean",
+    label_smoothing: float = 0.0,
     name: Name = None,
 ) -> SDVariable:
-    """The cross-entropy of probabilities and the softmax of `logits`, along the last axis."""
-    _require_labels(labels, logits.sizes)
-    return _reduce_loss(-reduce_sum(chain(labels, log_softmax(logits)), -1), weights, reduction)
+    """The cross-entropy of probabilities and the softmax of `logits`, along the last axis.
+
+    `label_smoothing` is the share of each label that is spread evenly over all classes.
+    """
+    require_labels(labels, logits.sizes)
+    log_predictions = log_softmax(logits)
+    labels = _smoothed(labels, label_smoothing, logits.sizes[-1])
+    return reduce_loss(-reduce_sum(chain(labels, log_predictions), -1), weights, reduction)
 
 
 @composite(dtypes=FLOATS, converts_integers=True)
@@ -124,12 +149,17 @@ def sigmoid_cross_entropy(
     *,
     weights: Independent | None = None,
     reduction: LossReduction = "mean",
+    label_smoothing: float = 0.0,
     name: Name = None,
 ) -> SDVariable:
-    """The binary cross-entropy of each label, from 0 to 1, and the sigmoid of its logit."""
-    _require_labels(labels, logits.sizes)
+    """The binary cross-entropy of each label, from 0 to 1, and the sigmoid of its logit.
+
+    `label_smoothing` is the share of the way by which each label moves towards 1/2.
+    """
+    require_labels(labels, logits.sizes)
+    labels = _smoothed(labels, label_smoothing, 2)
     losses = chain(labels, softplus(-logits)) + chain(1 - labels, softplus(logits))
-    return _reduce_loss(losses, weights, reduction)
+    return reduce_loss(losses, weights, reduction)
 
 
 @composite(dtypes=FLOATS, converts_integers=True)
@@ -142,5 +172,67 @@ def mean_squared_error(
     name: Name = None,
 ) -> SDVariable:
     """The squared difference of each prediction and its label."""
-    _require_labels(labels, predictions.sizes)
-    return _reduce_loss(square(predictions - labels), weights, reduction)
+    require_labels(labels, predictions.sizes)
+    return reduce_loss(square(predictions - labels), weights, reduction)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def kl_divergence(
+    labels: Operand,
+    logits: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    name: Name = None,
+) -> SDVariable:
+    """``sum(labels * log(labels / softmax(logits)))`` along the last axis.
+
+    Log-probabilities serve as logits. A label of 0 adds nothing, and has a gradient of 0.
+    """
+    require_labels(labels, logits.sizes)
+    # Below the normal numbers, the slope of the logarithm overflows.
+    vanishes = abs(labels) < float(np.finfo(widened(labels.dtype)).tiny)
+    terms = where(vanishes, 0, labels * (log(labels) - log_softmax(logits)))
+    return reduce_loss(reduce_sum(terms, -1), weights, reduction)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def log_loss(
+    labels: Operand,
+    predictions: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    epsilon: float = 1e-7,
+    name: Name = None,
+) -> SDVariable:
+    """``-y * log(p + epsilon) - (1 - y) * log(1 - p + epsilon)``, for labels y and predictions p.
+
+    Where there are logits, `sigmoid_cross_entropy` is more accurate.
+    """
+    require_labels(labels, predictions.sizes)
+    require_number("epsilon", epsilon, least=0)
+    yes, no = log(predictions + epsilon), log(1 - predictions + epsilon)
+    return reduce_loss(-(chain(labels, yes) + chain(1 - labels, no)), weights, reduction)
+
+
+@composite(op_name="log_poisson_loss", dtypes=FLOATS, converts_integers=True)
+def log_poisson(
+    labels: Operand,
+    log_predictions: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    full: bool = False,
+    name: Name = None,
+) -> SDVariable:
+    """``exp(z) - y * z``, for counts y and the logarithms z of the predicted Poisson rates.
+
+    `full` adds Stirling's approximation of ``log(y!)`` where y is above 1.
+    """
+    require_labels(labels, log_predictions.sizes)
+    losses = exp(log_predictions) - chain(labels, log_predictions)
+    if full:
+        stirling = (labels + 0.5) * log(labels) - labels + 0.5 * math.log(2 * math.pi)
+        losses = losses + where(labels > 1, stirling, 0)
+    return reduce_loss(losses, weights, reduction)

@@ -11,19 +11,24 @@ from samediff.graph.variable import SDVariable
 from samediff.ops import (
     activations,
     arithmetic,
+    attention,
     bitwise,
     broadcasting,
     casting,
     convolutions,
+    ctc,
+    distance_losses,
     elementary,
     gradient_support,
     indexing,
+    layer_norms,
     layers,
     linalg,
     lists,
     logic,
     losses,
     recurrent,
+    recurrent_cells,
     reductions,
     shaping,
 )
@@ -158,11 +163,15 @@ class NN(Namespace):
     dense = layers.dense
     dot_product_attention = layers.dot_product_attention
     gelu = activations.gelu
+    group_norm = layer_norms.group_norm
+    instance_norm = layer_norms.instance_norm
     layer_norm = layers.layer_norm
     linear = layers.linear
     log_softmax = activations.log_softmax
+    multi_head_attention = attention.multi_head_attention
     rational_tanh = activations.rational_tanh
     relu = activations.relu
+    rms_norm = layer_norms.rms_norm
     sigmoid = activations.sigmoid
     softmax = activations.softmax
     softplus = activations.softplus
@@ -180,12 +189,29 @@ class CNN(Namespace):
 class RNN(Namespace):
     """``sd.rnn``: recurrent layers."""
 
+    bidirectional_gru = recurrent.bidirectional_gru
+    bidirectional_lstm = recurrent.bidirectional_lstm
+    gru = recurrent.gru
+    gru_cell = recurrent_cells.gru_cell
     lstm = recurrent.lstm
+    lstm_cell = recurrent_cells.lstm_cell
+    sru = recurrent.sru
+    sru_cell = recurrent_cells.sru_cell
 
 
 class Loss(Namespace):
     """``sd.loss``: losses, each the mean by default."""
 
+    absolute_difference = distance_losses.absolute_difference
+    cosine_distance = distance_losses.cosine_distance
+    ctc_loss = ctc.ctc_loss
+    hinge_loss = distance_losses.hinge_loss
+    huber_loss = distance_losses.huber_loss
+    kl_divergence = losses.kl_divergence
+    l2_loss = distance_losses.l2_loss
+    log_loss = losses.log_loss
+    log_poisson = losses.log_poisson
+    mean_pairwise_squared_error = distance_losses.mean_pairwise_squared_error
     mean_squared_error = losses.mean_squared_error
     sigmoid_cross_entropy = losses.sigmoid_cross_entropy
     softmax_cross_entropy = losses.softmax_cross_entropy
