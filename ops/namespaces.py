@@ -12,12 +12,15 @@ from samediff.ops import (
     activations,
     algebra,
     arithmetic,
+    attention,
     bitwise,
     broadcasting,
     casting,
     contractions,
     convolutions,
     creation,
+    ctc,
+    distance_losses,
     elementary,
     floats,
     gamma,
@@ -33,6 +36,7 @@ from samediff.ops import (
     image_colours,
     image_resizing,
     indexing,
+    layer_norms,
     layers,
     linalg,
     lists,
@@ -45,6 +49,7 @@ from samediff.ops import (
     rearranging,
     rectifiers,
     recurrent,
+    recurrent_cells,
     reductions,
     rounding,
     scattering,
@@ -275,6 +280,8 @@ class NN(Namespace):
     hard_sigmoid = rectifiers.hard_sigmoid
     hard_swish = rectifiers.hard_swish
     hard_tanh = rectifiers.hard_tanh
+    group_norm = layer_norms.group_norm
+    instance_norm = layer_norms.instance_norm
     layer_norm = layers.layer_norm
     leaky_relu = rectifiers.leaky_relu
     linear = layers.linear
@@ -283,11 +290,13 @@ class NN(Namespace):
     mish = rectifiers.mish
     prelu = rectifiers.prelu
     pad = padding.pad
+    multi_head_attention = attention.multi_head_attention
     rational_tanh = activations.rational_tanh
     rectified_tanh = rectifiers.rectified_tanh
     relu = activations.relu
     relu6 = rectifiers.relu6
     selu = rectifiers.selu
+    rms_norm = layer_norms.rms_norm
     sigmoid = activations.sigmoid
     softmax = activations.softmax
     softplus = activations.softplus
@@ -326,12 +335,29 @@ class CNN(Namespace):
 class RNN(Namespace):
     """``sd.rnn``: recurrent layers."""
 
+    bidirectional_gru = recurrent.bidirectional_gru
+    bidirectional_lstm = recurrent.bidirectional_lstm
+    gru = recurrent.gru
+    gru_cell = recurrent_cells.gru_cell
     lstm = recurrent.lstm
+    lstm_cell = recurrent_cells.lstm_cell
+    sru = recurrent.sru
+    sru_cell = recurrent_cells.sru_cell
 
 
 class Loss(Namespace):
     """``sd.loss``: losses, each the mean by default."""
 
+    absolute_difference = distance_losses.absolute_difference
+    cosine_distance = distance_losses.cosine_distance
+    ctc_loss = ctc.ctc_loss
+    hinge_loss = distance_losses.hinge_loss
+    huber_loss = distance_losses.huber_loss
+    kl_divergence = losses.kl_divergence
+    l2_loss = distance_losses.l2_loss
+    log_loss = losses.log_loss
+    log_poisson = losses.log_poisson
+    mean_pairwise_squared_error = distance_losses.mean_pairwise_squared_error
     mean_squared_error = losses.mean_squared_error
     sigmoid_cross_entropy = losses.sigmoid_cross_entropy
     softmax_cross_entropy = losses.softmax_cross_entropy
