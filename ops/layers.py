@@ -7,14 +7,10 @@ from samediff.graph.signature import Independent, Name, Operand
 from samediff.graph.sizes import product
 from samediff.graph.types import as_integer, describe
 from samediff.graph.variable import SDVariable
-from samediff.ops.attention import dot_product_attention
 from samediff.ops.casting import cast
-from samediff.ops.layer_norms import layer_norm
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.views import regroup, swap_last_axes
 from samediff.ops.shaping import require_shape
-
-__all__ = ["dense", "dot_product_attention", "layer_norm", "linear"]
 
 
 def _affine(x: SDVariable, w: SDVariable, b: SDVariable | None, n_batch_axes: int) -> SDVariable:

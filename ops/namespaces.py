@@ -20,16 +20,15 @@ from samediff.ops import (
     convolutions,
     creation,
     ctc,
-    distance_losses,
-    elementary,
-    floats,
-    gamma,
-    gathering,
     determinants,
     diagonals,
+    distance_losses,
     elementary,
     factorizations,
+    floats,
     fourier,
+    gamma,
+    gathering,
     gradient_support,
     hyperbolic,
     image_boxes,
@@ -54,11 +53,11 @@ from samediff.ops import (
     rounding,
     scattering,
     shaping,
+    solvers,
     space_blocks,
+    spectra,
     transposed_convolutions,
     trigonometry,
-    solvers,
-    spectra,
 )
 from samediff.ops.control import functions, tracing
 
@@ -173,6 +172,7 @@ class BaseOps(Namespace):
         [5, 3, 1]
         """
         return creation.arange(self._op_graph, start, stop, step, dtype, name)
+
     def einsum(self, equation: str, *operands: Any, name: Name = None) -> SDVariable:
         """A sum of products in NumPy's notation, such as ``sd.einsum("bij,bjk->bik", a, b)``."""
         return contractions.einsum.on(self._op_graph)(equation, operands, name=name)
@@ -274,7 +274,7 @@ class NN(Namespace):
 
     crelu = rectifiers.crelu
     dense = layers.dense
-    dot_product_attention = layers.dot_product_attention
+    dot_product_attention = attention.dot_product_attention
     elu = rectifiers.elu
     gelu = activations.gelu
     hard_sigmoid = rectifiers.hard_sigmoid
@@ -282,7 +282,7 @@ class NN(Namespace):
     hard_tanh = rectifiers.hard_tanh
     group_norm = layer_norms.group_norm
     instance_norm = layer_norms.instance_norm
-    layer_norm = layers.layer_norm
+    layer_norm = layer_norms.layer_norm
     leaky_relu = rectifiers.leaky_relu
     linear = layers.linear
     log_sigmoid = rectifiers.log_sigmoid

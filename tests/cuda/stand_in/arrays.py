@@ -1,9 +1,14 @@
 """Arrays that, like CuPy's, mix with NumPy's only through an explicit copy."""
 
 import operator
+import sys
+import types
 
 import cupy
+import cupyx.scipy.linalg
 import numpy as np
+import scipy.fft
+import scipy.linalg
 
 from tests.cuda.stand_in import streams
 from tests.cuda.stand_in.signatures import like, replace, standing_in_for
@@ -46,7 +51,7 @@ def inside(value):
 
 def outside(value):
     if isinstance(value, list | tuple):
-        return type(value)(map(outside, value))
+        return (list if isinstance(value, list) else tuple)(map(outside, value))
     if not isinstance(value, np.ndarray | np.generic):
         return value
     if value.dtype == object:
@@ -97,13 +102,29 @@ class Array:
     __bool__, __float__ = on_host(bool), on_host(float)
 
 
-for _name in ["shape", "dtype", "size", "nbytes", "ndim", "strides", "flags", "T"]:
+PROPERTIES = "shape dtype size nbytes itemsize ndim strides flags T real imag"
+METHODS = "reshape transpose swapaxes diagonal view copy astype ravel any all min max argmax sum"
+OPERATORS = (
+    "add radd sub rsub mul rmul truediv rtruediv matmul and or invert neg abs lt le gt ge eq ne"
+)
+FUNCTIONS = """
+    arange argsort argwhere ascontiguousarray broadcast_to eye full stack take_along_axis where zeros
+    zeros_like
+"""
+UFUNCS = "exp isfinite log power"
+LINALG = "cholesky det eig eigh eigvals eigvalsh inv norm qr slogdet solve svd"
+
+for _name in PROPERTIES.split():
     assert hasattr(REAL, _name)
     setattr(Array, _name, property(on_device(operator.attrgetter(_name))))
-for _name in ["reshape", "transpose", "copy", "astype", "ravel", "any", "min"]:
+for _name in METHODS.split():
     setattr(Array, _name, like(getattr(REAL, _name), on_device(getattr(np.ndarray, _name))))
-for _name in ["add", "mul", "lt", "ne", "len", "setitem"]:
+for _name in [*OPERATORS.split(), "len", "setitem"]:
     setattr(Array, f"__{_name}__", on_device(getattr(np.ndarray, f"__{_name}__")))
+
+
+def counterparts(module, names):
+    return {name: on_device(getattr(module, name)) for name in names.split()}
 
 
 def asarray(a, dtype=None, order=None, *, copy=None):
@@ -118,9 +139,15 @@ def asarray(a, dtype=None, order=None, *, copy=None):
 
 def install(patch):
     patch.setattr(cupy, "ndarray", Array)
-    patch.setattr(cupy, "power", on_device(np.power))
-    same = ["zeros", "zeros_like", "stack", "argwhere", "broadcast_to"]
-    replace(patch, cupy, **{name: on_device(getattr(np, name)) for name in same})
+    for name, function in counterparts(np, UFUNCS).items():
+        assert isinstance(getattr(cupy, name), cupy.ufunc)
+        patch.setattr(cupy, name, function)
+    replace(patch, cupy, **counterparts(np, FUNCTIONS))
+    replace(patch, cupy.linalg, **counterparts(np.linalg, LINALG))
+    replace(patch, cupyx.scipy.linalg, **counterparts(scipy.linalg, "lu_factor solve_triangular"))
+    # Without cuFFT this one does not import, so only a real GPU checks its signatures.
+    transforms = counterparts(scipy.fft, "fft ifft rfft irfft fftn ifftn rfftn")
+    patch.setitem(sys.modules, "cupyx.scipy.fft", types.SimpleNamespace(**transforms))
     replace(patch, cupy.lib.stride_tricks, as_strided=on_device(np.lib.stride_tricks.as_strided))
     replace(
         patch,
