@@ -17,9 +17,9 @@ HEAD = """\
 arguments and its formula in its docstring: `help(sd.nn.linear)`. Variables also have Python's
 arithmetic, comparison, bitwise and `@` operators, NumPy's indexing, and `.T`.
 
-A gradient marked "yes" is checked to second order. "Zero" is so by definition, and "no" means that no
-float goes both in and out. The number of an op without a family is the hash of its name. See also
-[writing an op](writing-ops.md) and [coming from SameDiff](from-samediff.md).
+A gradient marked "yes" is checked to second order. "Zero" is so by definition, and "no" means that
+no float goes both in and out. The number of an op without a family is the hash of its name. See
+also [writing an op](writing-ops.md) and [coming from SameDiff](from-samediff.md).
 """
 COLUMNS = "| call | op name | number | TensorFlow | ONNX | gradient |\n|---|---|---|---|---|---|"
 

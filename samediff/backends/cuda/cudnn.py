@@ -80,7 +80,7 @@ class Convolve:
             largest := max(sizing(view.buffer.size) for view in work.tensors)
         ) > libraries.LARGEST_INT:
             raise BackendError(
-                f"cuDNN takes tensors of up to {libraries.LARGEST_INT} elements, got {largest}; use a smaller batch"
+                f"cuDNN takes fewer than 2**31 elements, got {largest}; use a smaller batch"
             )
         self._handle = cudnn.handle(lane)
         self._cudnn, self._direction, self._result = (

@@ -2,16 +2,14 @@
 
 import operator
 import sys
-import types
 
 import cupy
-import cupyx.scipy.linalg
 import numpy as np
 import scipy.fft
 import scipy.linalg
 
 from tests.cuda.stand_in import streams
-from tests.cuda.stand_in.signatures import like, replace, standing_in_for
+from tests.cuda.stand_in.signatures import like, replace, standing_in_for, unimported
 
 REAL = cupy.ndarray
 MOST_BYTES = 2**34
@@ -104,12 +102,12 @@ class Array:
 
 PROPERTIES = "shape dtype size nbytes itemsize ndim strides flags T real imag"
 METHODS = "reshape transpose swapaxes diagonal view copy astype ravel any all min max argmax sum"
-OPERATORS = (
-    "add radd sub rsub mul rmul truediv rtruediv matmul and or invert neg abs lt le gt ge eq ne"
-)
+OPERATORS = """
+    add radd sub rsub mul rmul truediv rtruediv matmul and or invert neg abs lt le gt ge eq ne
+"""
 FUNCTIONS = """
-    arange argsort argwhere ascontiguousarray broadcast_to eye full stack take_along_axis where zeros
-    zeros_like
+    arange argsort argwhere ascontiguousarray broadcast_to eye full stack take_along_axis where
+    zeros zeros_like
 """
 UFUNCS = "exp isfinite log power"
 LINALG = "cholesky det eig eigh eigvals eigvalsh inv norm qr slogdet solve svd"
@@ -144,10 +142,13 @@ def install(patch):
         patch.setattr(cupy, name, function)
     replace(patch, cupy, **counterparts(np, FUNCTIONS))
     replace(patch, cupy.linalg, **counterparts(np.linalg, LINALG))
-    replace(patch, cupyx.scipy.linalg, **counterparts(scipy.linalg, "lu_factor solve_triangular"))
-    # Without cuFFT this one does not import, so only a real GPU checks its signatures.
-    transforms = counterparts(scipy.fft, "fft ifft rfft irfft fftn ifftn rfftn")
-    patch.setitem(sys.modules, "cupyx.scipy.fft", types.SimpleNamespace(**transforms))
+    for module, names in [
+        (scipy.linalg, "lu_factor solve_triangular"),
+        (scipy.fft, "fft ifft rfft irfft fftn ifftn rfftn"),
+    ]:
+        part = unimported(name := f"cupyx.{module.__name__}")
+        replace(patch, part, **counterparts(module, names))
+        patch.setitem(sys.modules, name, part)
     replace(patch, cupy.lib.stride_tricks, as_strided=on_device(np.lib.stride_tricks.as_strided))
     replace(
         patch,

@@ -1,8 +1,13 @@
 """Holding calls to the signatures of the installed CuPy."""
 
+import ast
 import functools
 import inspect
 import re
+import types
+from pathlib import Path
+
+import cupy
 
 _C_TYPE = re.compile(r"(?:(?<=\()|(?<=, ))(?:[\w.]+ )+(?=\w+[,)=])")
 
@@ -13,7 +18,7 @@ def signature_of(real):
     if inspect.isfunction(real):
         return inspect.signature(real)
     written = re.match(r"\s*[\w.]+(\(.*?\))( ->.*)?$", real.__doc__, re.M)[1]
-    plain = re.sub(r"=[^,)]+", "=None", _C_TYPE.sub("", written))
+    plain = re.sub(r"=(\([^)]*\)|[^,)]+)", "=None", _C_TYPE.sub("", written))
     return inspect.signature(eval(f"lambda {plain[1:-1]}: None"))
 
 
@@ -44,3 +49,14 @@ def standing_in_for(real):
         return cls
 
     return check
+
+
+def unimported(package):
+    """The functions of a package that will not import without CUDA, as its source declares them."""
+    found = types.SimpleNamespace()
+    for path in Path(cupy.__file__).parent.parent.joinpath(*package.split(".")).glob("_*.py"):
+        for node in ast.parse(path.read_bytes()).body:
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                written = f"{node.name}({ast.unparse(node.args)})"
+                setattr(found, node.name, type(node.name, (), {"__doc__": written}))
+    return found
