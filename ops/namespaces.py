@@ -15,6 +15,8 @@ from samediff.ops import (
     broadcasting,
     casting,
     convolutions,
+    counting,
+    cumulative,
     elementary,
     gradient_support,
     indexing,
@@ -23,9 +25,13 @@ from samediff.ops import (
     lists,
     logic,
     losses,
+    norms,
+    partitions,
     recurrent,
     reductions,
     shaping,
+    sorting,
+    statistics,
 )
 from samediff.ops.control import functions, tracing
 
@@ -36,25 +42,44 @@ class BaseOps(Namespace):
     all = reductions.reduce_all
     any = reductions.reduce_any
     argmax = reductions.argmax
+    argmin = reductions.argmin
+    argsort = sorting.argsort
+    bincount = counting.bincount
     broadcast_to = shaping.broadcast_to
     cast = casting.cast
     concat = shaping.concat
+    count_nonzero = reductions.count_nonzero
+    cumprod = cumulative.cumprod
+    cumsum = cumulative.cumsum
+    dot = norms.dot
+    dynamic_partition = partitions.dynamic_partition
     expand_dims = shaping.expand_dims
     gather = indexing.gather
     identity = gradient_support.identity
+    invert_permutation = sorting.invert_permutation
     max = reductions.reduce_max
     mean = reductions.reduce_mean
     min = reductions.reduce_min
     nonzero = indexing.nonzero
+    norm1 = norms.reduce_norm1
     norm2 = reductions.reduce_norm2
+    norm_max = norms.reduce_norm_max
     ones_like = broadcasting.ones_like
+    prod = cumulative.reduce_prod
+    repeat = partitions.repeat
     reshape = shaping.reshape
+    searchsorted = sorting.searchsorted
     shape = shaping.shape_of
+    sort = sorting.sort
+    squared_norm = norms.squared_norm
     squeeze = shaping.squeeze
     stack = shaping.stack
+    std = statistics.std
     stop_gradient = gradient_support.stop_gradient
     sum = reductions.reduce_sum
     transpose = shaping.transpose
+    unique = counting.unique
+    variance = statistics.variance
     where = logic.where
     zeros_like = broadcasting.zeros_like
 
@@ -116,38 +141,71 @@ class BaseOps(Namespace):
         """Make `fn` a sub-function, which is declared once and can be called many times."""
         return functions.SubFunction(self._op_graph, fn)
 
+    def dynamic_stitch(
+        self, indices: Sequence[Any], xs: Sequence[Any], *, name: Name = None
+    ) -> SDVariable:
+        """Merge tensors so that ``result[indices[m][i]] = xs[m][i]``: undo `dynamic_partition`.
+
+        The shape of each `xs[m]` starts with that of `indices[m]`. The result has rows up to the
+        largest index. The last slice wins where an index repeats, and rows without one are zero.
+
+        >>> SameDiff().dynamic_stitch([[0, 2], [1]], [[1.0, 3.0], [2.0]]).eval().tolist()
+        [1.0, 2.0, 3.0]
+        """
+        return partitions.dynamic_stitch(self._op_graph, indices, xs, name)
+
 
 class Math(Namespace):
     """``sd.math``: elementwise functions, and the operators by name."""
 
     abs = arithmetic.absolute
     add = arithmetic.add
+    clip_by_average_norm = norms.clip_by_average_norm
+    clip_by_norm = norms.clip_by_norm
+    confusion_matrix = counting.confusion_matrix
     cos = elementary.cos
+    cosine_distance = norms.cosine_distance
+    cosine_similarity = norms.cosine_similarity
     divide = arithmetic.divide
+    entropy = statistics.entropy
     equal = logic.equal
     erf = elementary.erf
+    euclidean_distance = norms.euclidean_distance
     exp = elementary.exp
     expm1 = elementary.expm1
+    first_index = reductions.first_index
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
     greater = logic.greater
     greater_equal = logic.greater_equal
+    hamming_distance = norms.hamming_distance
+    is_max = reductions.is_max
+    is_non_decreasing = sorting.is_non_decreasing
+    is_strictly_increasing = sorting.is_strictly_increasing
     isnan = logic.isnan
+    jaccard_distance = norms.jaccard_distance
+    last_index = reductions.last_index
     less = logic.less
     less_equal = logic.less_equal
+    list_diff = counting.list_diff
     log = elementary.log
     log1p = elementary.log1p
+    logsumexp = statistics.logsumexp
+    manhattan_distance = norms.manhattan_distance
     maximum = arithmetic.maximum
     minimum = arithmetic.minimum
     mod = arithmetic.mod
+    moments = statistics.moments
     multiply = arithmetic.multiply
     negative = arithmetic.negative
+    normalize_moments = statistics.normalize_moments
     not_equal = logic.not_equal
     pow = arithmetic.power
     sign = arithmetic.sign
     sin = elementary.sin
     sqrt = elementary.sqrt
     square = arithmetic.square
+    standardize = statistics.standardize
     subtract = arithmetic.subtract
     tanh = activations.tanh
 
@@ -168,6 +226,7 @@ class NN(Namespace):
     softplus = activations.softplus
     softsign = activations.softsign
     tanh = activations.tanh
+    top_k = sorting.top_k
 
 
 class CNN(Namespace):
