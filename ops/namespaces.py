@@ -23,6 +23,8 @@ from samediff.ops import (
     determinants,
     diagonals,
     distance_losses,
+    counting,
+    cumulative,
     elementary,
     factorizations,
     floats,
@@ -47,6 +49,8 @@ from samediff.ops import (
     pooling,
     rearranging,
     rectifiers,
+    norms,
+    partitions,
     recurrent,
     recurrent_cells,
     reductions,
@@ -58,6 +62,8 @@ from samediff.ops import (
     spectra,
     transposed_convolutions,
     trigonometry,
+    sorting,
+    statistics,
 )
 from samediff.ops.control import functions, tracing
 
@@ -68,9 +74,17 @@ class BaseOps(Namespace):
     all = reductions.reduce_all
     any = reductions.reduce_any
     argmax = reductions.argmax
+    argmin = reductions.argmin
+    argsort = sorting.argsort
+    bincount = counting.bincount
     broadcast_to = shaping.broadcast_to
     cast = casting.cast
     concat = shaping.concat
+    count_nonzero = reductions.count_nonzero
+    cumprod = cumulative.cumprod
+    cumsum = cumulative.cumsum
+    dot = norms.dot
+    dynamic_partition = partitions.dynamic_partition
     expand_dims = shaping.expand_dims
     flatten = shaping.flatten
     flip = rearranging.flip
@@ -79,10 +93,12 @@ class BaseOps(Namespace):
     gather_nd = gathering.gather_nd
     identity = gradient_support.identity
     linspace = creation.linspace
+    invert_permutation = sorting.invert_permutation
     max = reductions.reduce_max
     mean = reductions.reduce_mean
     min = reductions.reduce_min
     nonzero = indexing.nonzero
+    norm1 = norms.reduce_norm1
     norm2 = reductions.reduce_norm2
     one_hot = creation.one_hot
     ones = creation.ones
@@ -98,8 +114,18 @@ class BaseOps(Namespace):
     shape = shaping.shape_of
     size = shaping.size_of
     split = rearranging.split
+    norm_max = norms.reduce_norm_max
+    ones_like = broadcasting.ones_like
+    prod = cumulative.reduce_prod
+    repeat = partitions.repeat
+    reshape = shaping.reshape
+    searchsorted = sorting.searchsorted
+    shape = shaping.shape_of
+    sort = sorting.sort
+    squared_norm = norms.squared_norm
     squeeze = shaping.squeeze
     stack = shaping.stack
+    std = statistics.std
     stop_gradient = gradient_support.stop_gradient
     sum = reductions.reduce_sum
     take_along_axis = gathering.take_along_axis
@@ -107,6 +133,8 @@ class BaseOps(Namespace):
     tensordot = contractions.tensordot
     transpose = shaping.transpose
     unstack = rearranging.unstack
+    unique = counting.unique
+    variance = statistics.variance
     where = logic.where
     zeros = creation.zeros
     zeros_like = broadcasting.zeros_like
@@ -189,6 +217,19 @@ class BaseOps(Namespace):
         """Make `fn` a sub-function, which is declared once and can be called many times."""
         return functions.SubFunction(self._op_graph, fn)
 
+    def dynamic_stitch(
+        self, indices: Sequence[Any], xs: Sequence[Any], *, name: Name = None
+    ) -> SDVariable:
+        """Merge tensors so that ``result[indices[m][i]] = xs[m][i]``: undo `dynamic_partition`.
+
+        The shape of each `xs[m]` starts with that of `indices[m]`. The result has rows up to the
+        largest index. The last slice wins where an index repeats, and rows without one are zero.
+
+        >>> SameDiff().dynamic_stitch([[0, 2], [1]], [[1.0, 3.0], [2.0]]).eval().tolist()
+        [1.0, 2.0, 3.0]
+        """
+        return partitions.dynamic_stitch(self._op_graph, indices, xs, name)
+
 
 class Math(Namespace):
     """``sd.math``: elementwise functions, and the operators by name."""
@@ -219,6 +260,20 @@ class Math(Namespace):
     exp = elementary.exp
     expm1 = elementary.expm1
     eye = creation.eye
+    clip_by_average_norm = norms.clip_by_average_norm
+    clip_by_norm = norms.clip_by_norm
+    confusion_matrix = counting.confusion_matrix
+    cos = elementary.cos
+    cosine_distance = norms.cosine_distance
+    cosine_similarity = norms.cosine_similarity
+    divide = arithmetic.divide
+    entropy = statistics.entropy
+    equal = logic.equal
+    erf = elementary.erf
+    euclidean_distance = norms.euclidean_distance
+    exp = elementary.exp
+    expm1 = elementary.expm1
+    first_index = reductions.first_index
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
     fmod = rounding.fmod
@@ -228,7 +283,13 @@ class Math(Namespace):
     isclose = floats.isclose
     isfinite = floats.isfinite
     isinf = floats.isinf
+    hamming_distance = norms.hamming_distance
+    is_max = reductions.is_max
+    is_non_decreasing = sorting.is_non_decreasing
+    is_strictly_increasing = sorting.is_strictly_increasing
     isnan = logic.isnan
+    jaccard_distance = norms.jaccard_distance
+    last_index = reductions.last_index
     less = logic.less
     less_equal = logic.less_equal
     lgamma = gamma.lgamma
@@ -240,15 +301,22 @@ class Math(Namespace):
     logical_not = logic.logical_not
     logical_or = logic.logical_or
     logical_xor = logic.logical_xor
+    list_diff = counting.list_diff
+    log = elementary.log
+    log1p = elementary.log1p
+    logsumexp = statistics.logsumexp
+    manhattan_distance = norms.manhattan_distance
     maximum = arithmetic.maximum
     maximum_n = merging.maximum_n
     mean_n = merging.mean_n
     meshgrid = creation.meshgrid
     minimum = arithmetic.minimum
     mod = arithmetic.mod
+    moments = statistics.moments
     multiply = arithmetic.multiply
     nan_to_num = floats.nan_to_num
     negative = arithmetic.negative
+    normalize_moments = statistics.normalize_moments
     not_equal = logic.not_equal
     polygamma = gamma.polygamma
     pow = arithmetic.power
@@ -262,6 +330,7 @@ class Math(Namespace):
     square = arithmetic.square
     squared_difference = algebra.squared_difference
     step = rounding.step
+    standardize = statistics.standardize
     subtract = arithmetic.subtract
     tan = trigonometry.tan
     tanh = activations.tanh
@@ -303,6 +372,7 @@ class NN(Namespace):
     softsign = activations.softsign
     swish = rectifiers.swish
     tanh = activations.tanh
+    top_k = sorting.top_k
 
 
 class CNN(Namespace):
