@@ -18,6 +18,7 @@ from samediff.ops.gradient_support import chain
 # The namespaces, for use in the definition of an op.
 base, math, nn, loss = namespaces.BaseOps(), namespaces.Math(), namespaces.NN(), namespaces.Loss()
 cnn, rnn = namespaces.CNN(), namespaces.RNN()
+random = namespaces.Random()
 
 __all__ = [
     "FLOATS",
@@ -43,5 +44,6 @@ __all__ = [
     "namespaces",
     "nn",
     "numpy_function",
+    "random",
     "rnn",
 ]

@@ -11,10 +11,13 @@ from samediff.graph.variable import SDVariable
 from samediff.ops import (
     activations,
     arithmetic,
+    batch_normalization,
     bitwise,
     broadcasting,
     casting,
     convolutions,
+    discrete_distributions,
+    distributions,
     elementary,
     gradient_support,
     indexing,
@@ -25,6 +28,7 @@ from samediff.ops import (
     losses,
     recurrent,
     reductions,
+    regularizers,
     shaping,
 )
 from samediff.ops.control import functions, tracing
@@ -155,8 +159,10 @@ class Math(Namespace):
 class NN(Namespace):
     """``sd.nn``: activations and layers."""
 
+    batch_norm = batch_normalization.batch_norm
     dense = layers.dense
     dot_product_attention = layers.dot_product_attention
+    dropout = regularizers.dropout
     gelu = activations.gelu
     layer_norm = layers.layer_norm
     linear = layers.linear
@@ -205,9 +211,21 @@ class FFT(Namespace):
 class Random(Namespace):
     """``sd.random``: tensors that are drawn afresh on each call."""
 
+    bernoulli = discrete_distributions.bernoulli
+    binomial = discrete_distributions.binomial
+    categorical = discrete_distributions.categorical
+    exponential = distributions.exponential
+    integers = discrete_distributions.integers
+    log_normal = distributions.log_normal
+    normal = distributions.normal
+    truncated_normal = distributions.truncated_normal
+    uniform = distributions.uniform
+
 
 class Image(Namespace):
     """``sd.image``: resizing, cropping, colours and boxes."""
+
+    random_crop = regularizers.random_crop
 
 
 class Bitwise(Namespace):

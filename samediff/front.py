@@ -39,7 +39,7 @@ class SameDiff(namespaces.BaseOps):
 
     Args:
         backend: "native", "numpy" or "cupy". None reads ``SAMEDIFF_BACKEND``, else is "native".
-        seed: Makes initial values and shuffling repeatable.
+        seed: Makes initial values, shuffling and random ops repeatable.
         dtype: The float dtype of whatever names none.
     """
 
@@ -48,7 +48,7 @@ class SameDiff(namespaces.BaseOps):
     ) -> None:
         FLOATS.require(as_dtype(dtype), "values as the graph's dtype")
         self._graph = NamedGraph(as_dtype(dtype))
-        self._graph.runtime = self._runner = Runner(self._graph, backend_named(backend))
+        self._graph.runtime = self._runner = Runner(self._graph, backend_named(backend), seed)
         self._trainer = Trainer(self._runner)
         self._seed = seed
         self._outputs: list[SDVariable] = []
@@ -174,7 +174,7 @@ class SameDiff(namespaces.BaseOps):
 
     def summary(self) -> str:
         """A table of all variables, with their types and where they come from."""
-        return summarize(self._graph.variables, self._trainer.losses)
+        return summarize(self._graph.variables, self._trainer.losses, self._graph.draws.key)
 
     def convert_to_variables(self, variables: References) -> None:
         """Make constants trainable."""

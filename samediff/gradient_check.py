@@ -28,10 +28,12 @@ def check_gradients(
     rtol: float = 1e-5,
     atol: float = 1e-6,
     most_elements: int = 64,
+    training: bool = False,
 ) -> bool:
     """Compare gradients with central differences, and raise `GradientCheckError` if they differ.
 
     The graph and its values are left as they were. The result is True, for use in an assertion.
+    Random ops keep one draw throughout.
 
     Args:
         sd: A graph in float64, as finite differences need its precision.
@@ -39,6 +41,7 @@ def check_gradients(
         wrt: By default, all trainable variables and fed floats that `y` depends on.
         order: 2 also checks the gradients of the gradients, and so on.
         most_elements: In a larger variable, this many elements are chosen at random.
+        training: Whether dropout and batch norm are in training mode.
     """
     graph = sd._graph
     names, values = split_feeds(feeds)
@@ -57,9 +60,10 @@ def check_gradients(
                 f"expected float64 for the check, got {variable.name!r} of {variable.dtype}; "
                 "declare the graph with SameDiff(dtype='float64')"
             )
+    point[graph.draws.key] = np.zeros((), graph.draws.key.dtype)
     unfed = [x for x in xs if x not in point]
-    point |= zip(unfed, sd._runner.run(point, unfed, training=False), strict=True)
-    check = _Check(sd._runner, point, xs, step, rtol, atol, most_elements)
+    point |= zip(unfed, sd._runner.run(point, unfed, training=training), strict=True)
+    check = _Check(sd._runner, point, xs, step, rtol, atol, most_elements, training)
     with graph.child():
         for level in range(1, order + 1):
             ys = check.run(ys, level)
@@ -75,19 +79,20 @@ class _Check:
     rtol: float
     atol: float
     most_elements: int
+    training: bool
     rng: np.random.Generator = attrs.Factory(lambda: np.random.default_rng(0))
 
     def run(self, ys: Sequence[SDVariable], level: int) -> list[SDVariable]:
         """Check the gradients of a random weighting of `ys`, and return them."""
         fed, graph = list(self.point), self.runner.graph.current
-        compute = self.runner.function(fed, ys, training=False)
+        compute = self.runner.function(fed, ys, training=self.training)
         # A plain sum would hide errors that cancel, as all do in a softmax.
         weights = [
             self.rng.uniform(0.5, 1.5, value.shape) for value in compute(*self.point.values())
         ]
         seeds = [(y, graph.literal(weight)) for y, weight in zip(ys, weights, strict=True)]
         slopes = gradients(seeds, self.xs, stop=self.point)
-        analytic = self.runner.function(fed, slopes, training=False)(*self.point.values())
+        analytic = self.runner.function(fed, slopes, training=self.training)(*self.point.values())
 
         def shifted(x: SDVariable, index: tuple[int, ...], shift: float) -> float:
             moved = self.point[x].copy()

@@ -8,11 +8,24 @@ from collections.abc import Sequence
 from samediff.graph.variable import SDVariable, VariableType
 
 
-def summarize(variables: Sequence[SDVariable], losses: Sequence[SDVariable]) -> str:
+def summarize(
+    variables: Sequence[SDVariable], losses: Sequence[SDVariable], key: SDVariable
+) -> str:
+    keys = {key}
+    for variable in variables:
+        if (
+            variable.dtype == key.dtype
+            and variable.node
+            and not keys.isdisjoint(variable.node.inputs[:1])
+        ):
+            keys.add(variable)
+    variables = [variable for variable in variables if variable not in keys]
+
     def source(variable: SDVariable) -> str:
         if variable.node is None:
             return variable.variable_type.value
-        return f"{variable.node.op.op_name}({', '.join(v.name for v in variable.node.inputs)})"
+        operands = ", ".join(v.name for v in variable.node.inputs if v not in keys)
+        return f"{variable.node.op.op_name}({operands})"
 
     rows = [("name", "type", "from"), *((v.name, str(v.type), source(v)) for v in variables)]
     name_width, type_width = (max(len(row[column]) for row in rows) for column in (0, 1))

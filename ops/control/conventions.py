@@ -8,13 +8,16 @@ from typing import Any
 
 from samediff.errors import DTypeError, SameDiffError, ShapeError, UsageError
 from samediff.graph import arrays
+from samediff.graph.draws import next_key
 from samediff.graph.dtypes import BOOLS, FLOATS, NUMBERS
 from samediff.graph.graph import Graph
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Name
+from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.control.loops import common_length
+from samediff.ops.generator import row_keys
 from samediff.ops.shaping import reshape
 
 
@@ -94,6 +97,18 @@ def shaped_like(model: Any, results: Sequence[SDVariable]) -> Any:
 
 def as_variables(graph: Graph, values: Any) -> list[SDVariable]:
     return [as_variable(graph, value) for value in as_list(values)]
+
+
+def with_row_keys(
+    graph: Graph, key: SDVariable, body: Subgraph, rows: list[SDVariable], outer: list[SDVariable]
+) -> tuple[Subgraph, list[SDVariable], list[SDVariable]]:
+    """If the body takes `key` from outside, it takes a row of one more tensor instead."""
+    if key not in set(outer):
+        return body, rows, outer
+    own = len(body.parameters) - len(outer)
+    taken = dict(zip(outer, body.parameters[own:], strict=True))
+    body = Subgraph((*body.parameters[:own], taken.pop(key), *taken.values()), body.results)
+    return body, [*rows, row_keys(next_key(graph), rows[0])], list(taken)
 
 
 def tensors_with_rows(graph: Graph, xs: Any) -> tuple[Any, list[SDVariable]]:

@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 
 from samediff.errors import UsageError
+from samediff.graph.draws import next_key, open_key
 from samediff.graph.graph import Graph
 from samediff.graph.op import AnyOp
 from samediff.graph.operands import as_variable
@@ -25,6 +26,7 @@ from samediff.ops.control.conventions import (
     named,
     shaped_like,
     tensors_with_rows,
+    with_row_keys,
 )
 from samediff.ops.control.loops import row_type
 from samediff.ops.gradient_support import identity
@@ -49,7 +51,9 @@ def vmap(graph: Graph, function: Callable[..., Any], xs: Any, name: Name = None)
     with declaring(graph, "vmap") as here:
         _, (first, *others) = tensors_with_rows(here, xs)
         mapped = [first, *(rows_like(x, first, True) for x in others)]
-        body, outer, form = _traced_function(here, function, [*map(row_type, mapped)])
+        with here.drawing_from(key := open_key(here)):
+            body, outer, form = _traced_function(here, function, [*map(row_type, mapped)])
+        body, mapped, outer = with_row_keys(here, key, body, mapped, outer)
         results = vectorize(body, [*mapped, *outer], [True] * len(mapped) + [False] * len(outer))
         # A result may be one of the inputs, which must keep its own name.
         return shaped_like(form, named(here, [*map(identity, results)], name))
@@ -94,6 +98,7 @@ class SubFunction:
         self._name = getattr(function, "__name__", "function")
         self._traces: dict[Hashable, _Trace] = {}
         self._is_tracing = False
+        self._key = open_key(graph)  # Each call puts a key of its own in its place.
 
     def __call__(self, *args: Any, name: Name = None, **kwargs: Any) -> Any:
         with declaring(self._graph, self._name) as here:
@@ -110,11 +115,16 @@ class SubFunction:
 
             self._is_tracing = True
             try:
-                body, operands, form = self._shared(here, invoke, repr(plain), tensors)
+                with here.drawing_from(self._key):
+                    body, operands, form = self._shared(here, invoke, repr(plain), tensors)
             except _NeedsItsArguments:
-                body, operands, form = _traced_function(here, lambda: invoke(*tensors.values()), [])
+                with here.drawing_from(self._key):
+                    body, operands, form = _traced_function(
+                        here, lambda: invoke(*tensors.values()), []
+                    )
             finally:
                 self._is_tracing = False
+            operands = [next_key(here) if v is self._key else v for v in operands]
             return _calling(call, here, body, operands, form, name)
 
     def _shared(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import DTypeError, UsageError
+from samediff.graph.draws import next_key, open_key, split
 from samediff.graph.dtypes import INT64
 from samediff.graph.graph import Graph
 from samediff.graph.signature import Name
@@ -29,6 +30,7 @@ from samediff.ops.control.conventions import (
     named,
     shaped_like,
     tensors_with_rows,
+    with_row_keys,
 )
 from samediff.ops.control.loops import CarriedTypes, row_type, while_op
 
@@ -67,16 +69,25 @@ def while_loop(
         def step(inner: Graph, before: list[SDVariable]) -> list[SDVariable]:
             return matching(inner, body(*before), [v.type for v in before], "the body")
 
-        advance, used = _trace_loop(here, [v.type for v in state], [], step)
-        types = [parameter.type for parameter in advance.parameters[: len(state)]]
-        test, tested = trace(here, types, lambda now: [as_predicate(here.current, cond(*now))])
+        with here.drawing_from(key := open_key(here)):
+            advance, used = _trace_loop(here, [v.type for v in state], [], step)
+            types = [parameter.type for parameter in advance.parameters[: len(state)]]
+            test, tested = trace(here, types, lambda now: [as_predicate(here.current, cond(*now))])
+        own_key = next_key(here) if key in {*used, *tested} else key
+
+        def for_pass(count: SDVariable | int, outer: list[SDVariable]) -> list[SDVariable]:
+            return [split(own_key, count) if v is key else v for v in outer]
 
         def advance_and_test(before: list[SDVariable]) -> list[SDVariable]:
-            after = advance.inline(here.current, [*before[2:], *used])
-            return [*test.inline(here.current, [*after, *tested]), before[1] + 1, *after]
+            count = before[1] + 1
+            after = advance.inline(here.current, [*before[2:], *for_pass(count, used)])
+            return [*test.inline(here.current, [*after, *for_pass(count, tested)]), count, *after]
 
         # The op carries the condition too, and the number of passes, which gradients need.
-        first = [*test.inline(here, [*state, *tested]), here.literal(np.zeros((), INT64))]
+        first = [
+            *test.inline(here, [*state, *for_pass(0, tested)]),
+            here.literal(np.zeros((), INT64)),
+        ]
         whole, outer = trace(here, [*(v.type.plain for v in first), *types], advance_and_test)
         return named(here, while_op([*first, *state, *outer], whole)[2:], name)
 
@@ -100,7 +111,10 @@ def scan(
                 raise DTypeError("expected tensors to stack as y, got a list; carry it instead")
             return [*matching(inner, carry, [v.type for v in before], "the body's carry"), *ys]
 
-        closed, outer = _trace_loop(here, [v.type for v in state], [*map(row_type, scanned)], step)
+        with here.drawing_from(key := open_key(here)):
+            types = [v.type for v in state]
+            closed, outer = _trace_loop(here, types, [*map(row_type, scanned)], step)
+        closed, scanned, outer = with_row_keys(here, key, closed, scanned, outer)
         results = loops.scan([*state, *scanned, *outer], closed, len(state), len(scanned), reverse)
         named(here, results, name)
         return shaped_like(init, results[: len(state)]), shaped_like(y, results[len(state) :])

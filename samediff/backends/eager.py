@@ -10,9 +10,11 @@ import numpy as np
 from samediff.backends import backend_named
 from samediff.backends.backend import NUMPY, Context
 from samediff.backends.interpreter import Function
+from samediff.backends.seeding import Keys
 from samediff.compiler.specialization import Computation
 from samediff.errors import ArgumentError, DTypeError, ShapeError
 from samediff.graph import arrays
+from samediff.graph.draws import Stream, open_key
 from samediff.graph.dtypes import FLOAT32, Array, as_dtype
 from samediff.graph.graph import Graph
 from samediff.graph.inference import as_tuple
@@ -23,6 +25,7 @@ from samediff.graph.variable import SDVariable
 
 def run(op: AnyOp, args: Sequence[Any], kwargs: Mapping[str, Any], out: Array | None) -> Any:
     graph = Graph(FLOAT32)
+    graph.stream = stream = Stream(open_key(graph))
     given: dict[SDVariable, Array] = {}
 
     def stand_in(value: Any) -> Any:
@@ -40,6 +43,8 @@ def run(op: AnyOp, args: Sequence[Any], kwargs: Mapping[str, Any], out: Array | 
         return variable
 
     results = op.on(graph)(*map(stand_in, args), **{k: stand_in(v) for k, v in kwargs.items()})
+    if stream.count:
+        given[stream.key] = Keys(seed=None).for_call()
     is_on_gpu = any(map(arrays.is_cupy, [out, *given.values()]))
     backend = backend_named("cupy") if is_on_gpu else NUMPY
     computation = Computation(list(given), as_tuple(results))

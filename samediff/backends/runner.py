@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from samediff.backends.backend import Backend
 from samediff.backends.caching import remember
 from samediff.backends.locking import ReadWriteLock
 from samediff.backends.program import Program
+from samediff.backends.seeding import Keys, SeededProgram
 from samediff.errors import UsageError
 from samediff.graph.dtypes import Array
 from samediff.graph.named import NamedGraph
 from samediff.graph.variable import Feeds, SDVariable
+from samediff.graph.walk import ancestors
+
+AnyProgram: TypeAlias = Program | SeededProgram
 
 _MOST_PROGRAMS = 64
 
@@ -32,20 +36,25 @@ def split_feeds(feeds: Feeds | None) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
 class Runner:
     """The graph's `Runtime`."""
 
-    def __init__(self, graph: NamedGraph, backend: Backend) -> None:
+    def __init__(self, graph: NamedGraph, backend: Backend, seed: int | None = None) -> None:
         self.graph = graph
         self.backend = backend
+        self.keys = Keys(seed)
         self.lock = ReadWriteLock()
-        self._programs: dict[Hashable, Program] = {}
+        self._programs: dict[Hashable, AnyProgram] = {}
         self._revision = graph.revision
 
-    def cached(self, key: Hashable, build: Callable[..., Program], *arguments: Any) -> Program:
+    def cached(
+        self, key: Hashable, build: Callable[..., AnyProgram], *arguments: Any
+    ) -> AnyProgram:
         """What `build` gave for the key, since the graph last changed."""
         if self._revision != self.graph.revision:
             self._programs, self._revision = {}, self.graph.revision
         found = self._programs.get(key)
         if found is None:
             found = build(*arguments)
+            if found.revision != self._revision:  # Building it changed the graph.
+                self._programs, self._revision = {}, found.revision
             remember(self._programs, key, found, _MOST_PROGRAMS)
         return found
 
@@ -57,17 +66,24 @@ class Runner:
         *,
         training: bool,
         to_host: bool = False,
-    ) -> Program:
+    ) -> AnyProgram:
         variables, make = self.graph.resolve_all(fed), self.backend.program_type or Program
-        return make(
+        key, is_fed = self.graph.draws.key, set(variables).__contains__
+        needs_key = (
+            self.graph.draws.count > 0
+            and not is_fed(key)
+            and key in set(ancestors([*outputs, *(updates or {}).values()], is_fed))
+        )
+        program = make(
             self.graph,
             self.backend,
-            variables,
+            [*variables, key] if needs_key else variables,
             outputs,
             updates,
             training=training,
             to_host=to_host,
         )
+        return SeededProgram(program, self.keys, is_step=bool(updates)) if needs_key else program
 
     def run(
         self, feeds: Feeds | None, outputs: Sequence[SDVariable], *, training: bool

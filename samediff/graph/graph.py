@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from samediff.errors import GraphError, ShapeError, UsageError
 from samediff.graph import inference
+from samediff.graph.draws import Stream
 from samediff.graph.dtypes import INTEGERS, Array, DType
 from samediff.graph.facts import Facts
 from samediff.graph.node import Node
@@ -44,6 +45,7 @@ class Graph:
     Attributes:
         is_planning: Whether sizes have values, so that a composite may ask for elements too.
         source: The declared node that new nodes derive from.
+        stream: What new random nodes draw from.
         inferred: On a root, the result types of subgraphs.
         replacements: On a root, each variable that `replace` was called for, with its successor.
         differentiates_outside: Whether a gradient by an ancestor's variable was declared here.
@@ -57,6 +59,7 @@ class Graph:
         self.parent: Graph | None = None
         self.is_planning = False
         self.source: Node | None = None
+        self.stream: Stream | None = None
         self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
         self.replacements: list[tuple[SDVariable, SDVariable]] = []
         self.differentiates_outside = False
@@ -73,6 +76,7 @@ class Graph:
         child = Graph(self.default_float, training=self.training)
         child.facts, child.root, child.parent = self.facts, self.root, self
         child.is_planning, child.source = self.is_planning and may_plan, self.source
+        child.stream = self.stream
         token = _innermost.set(child)
         try:
             yield child
@@ -96,6 +100,15 @@ class Graph:
             yield
         finally:
             self.source = outer
+
+    @contextlib.contextmanager
+    def drawing_from(self, key: SDVariable | None) -> Iterator[None]:
+        """The random nodes that are added meanwhile form a stream of their own, with this key."""
+        outer, self.stream = self.stream, None if key is None else Stream(key)
+        try:
+            yield
+        finally:
+            self.stream = outer
 
     def transaction(self) -> contextlib.AbstractContextManager[None]:
         """Undo what is declared meanwhile if it ends in an error."""

@@ -16,6 +16,7 @@ from samediff.errors import (
     suggest,
 )
 from samediff.graph import arrays
+from samediff.graph.draws import Stream, open_key
 from samediff.graph.dtypes import FLOATS, Array, DType
 from samediff.graph.graph import Graph
 from samediff.graph.names import Names
@@ -31,7 +32,7 @@ class NamedGraph(Graph):
     """The root graph of a `SameDiff`.
 
     `revision` counts the changes after which earlier plans no longer apply. Adding nodes is not
-    one of them.
+    one of them. `draws` is the stream outside all bodies, whose key each call supplies.
     """
 
     runtime: Runtime
@@ -41,6 +42,7 @@ class NamedGraph(Graph):
         self.names = Names()
         self.variables: list[SDVariable] = []
         self.revision = 0
+        self.stream = self.draws = Stream(open_key(self))
         self._named_sizes: dict[str, Expr] = {}
         self._reassigned: set[SDVariable] = set()
 
@@ -55,10 +57,11 @@ class NamedGraph(Graph):
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
-        start = len(self.variables)
+        start, drawn = len(self.variables), self.draws.count
         try:
             yield
         except BaseException:
+            self.draws.count = drawn
             self._discard(start)
             raise
 
@@ -167,6 +170,14 @@ class NamedGraph(Graph):
         if self.is_fixed(variable):
             self._reassigned.add(variable)
             variable.type = variable.type.plain
+            self.revision += 1
+
+    def let_change(self, variable: SDVariable) -> None:
+        """Prepare a variable or a constant for steps that overwrite it."""
+        if self.is_fixed(variable):
+            # An array that was given as an operand is not in the back end's memory yet.
+            variable.stored = self.runtime.store(arrays.on_host(self._stored(variable)))
+            self._reassigned.add(variable)
             self.revision += 1
 
     def is_fixed(self, variable: SDVariable) -> bool:

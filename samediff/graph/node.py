@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from samediff.graph.draws import DRAW
 from samediff.graph.sizes import SizeValues, evaluate_nested
 
 if TYPE_CHECKING:
@@ -55,5 +56,6 @@ class Node:
 
     def __repr__(self) -> str:
         result = self.outputs[0]
-        operands = ", ".join(repr(variable.name) for variable in self.inputs)
+        shown = self.inputs[:-1] if DRAW in self.attributes else self.inputs
+        operands = ", ".join(repr(variable.name) for variable in shown)
         return f"{result.name!r} = {self.op.op_name}({operands}), declared at {result.origin}"

@@ -24,7 +24,7 @@ from samediff.errors import (
     UnsupportedOpError,
     UsageError,
 )
-from samediff.graph import operands, registry
+from samediff.graph import draws, operands, registry
 from samediff.graph.dtypes import ALL, Array, DTypeSet
 from samediff.graph.graph import Graph, host_graph
 from samediff.graph.inference import as_tuple
@@ -58,6 +58,7 @@ class OpOptions(TypedDict, total=False):
     only_moves_data: bool  # So 16-bit floats need not be widened for it.
     is_elementwise: bool
     is_view: bool  # The result shares the memory of the input.
+    is_random: bool  # A composite that draws. A user's is mostly found out without this.
     works_on_sizes: bool  # The array implementation also computes on symbolic sizes.
     may_fail: bool  # It can raise an error, so it runs only where it was declared.
     reads_only_shapes: bool  # The result does not depend on the elements of the operands.
@@ -102,6 +103,7 @@ class Op(Generic[P, R]):
         self.keeps_dtype = options.get("keeps_dtype", True)
         self.is_elementwise = options.get("is_elementwise", False)
         self.is_view = options.get("is_view", False)
+        self.is_random = options.get("is_random", False)
         self.only_moves_data = options.get("only_moves_data", self.is_view)
         self.works_on_sizes = options.get("works_on_sizes", False)
         self.reads_only_shapes = options.get("reads_only_shapes", False)
@@ -170,7 +172,7 @@ class Op(Generic[P, R]):
             given, attributes = self.signature.bind(args, kwargs)
             graph = (graph or _graph_of(given)).current
             with graph.transaction():
-                results = graph.apply(self, operands.as_inputs(graph, self, given), attributes)
+                results = self._apply(graph, operands.as_inputs(graph, self, given), attributes)
                 if name is not None:
                     graph.name_results(results, name)
         except SameDiffError as error:
@@ -179,6 +181,19 @@ class Op(Generic[P, R]):
             raise error.within(f"{self.op_name}({shown})").with_traceback(None) from None
         packed: Any = self.packed(results)
         return packed  # type: ignore[no-any-return]
+
+    def _apply(
+        self, graph: Graph, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        """Add the node, with a key if it draws."""
+        if not self.is_random:
+            try:
+                return graph.apply(self, inputs, attributes)
+            except draws.KeyNeeded:
+                if self.is_built_in:
+                    raise
+        key, number = draws.next_draw(graph)
+        return graph.apply(self, [*inputs, key], {**attributes, draws.DRAW: number})
 
     def packed(self, results: Sequence[Any]) -> Any:
         """One item for each result, in the form in which the op returns its results."""
@@ -189,9 +204,11 @@ class Op(Generic[P, R]):
     ) -> tuple[SDVariable, ...]:
         """Declare the ops that a formula or a composite consists of."""
         arguments = self.signature.arguments(inputs, attributes)
-        if self.is_built_in:
+        number = attributes.get(draws.DRAW)
+        if self.is_built_in and number is None:
             return as_tuple(self._body(**arguments))
-        with inputs[0].graph.current.hosting():
+        graph, key = inputs[0].graph.current, draws.split(inputs[-1], number) if number else None
+        with graph.hosting(), graph.drawing_from(key):
             results = self._body(**arguments)
         if not all(isinstance(result, SDVariable) for result in as_tuple(results)):
             raise UsageError(f"expected the op's function to return variables, got {results!r}")

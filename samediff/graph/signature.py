@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from samediff.errors import UsageError
+from samediff.graph.draws import DRAW
 from samediff.graph.variable import SDVariable
 
 
@@ -80,7 +81,7 @@ class Signature:
     """Translates between a call's arguments and a node's flat inputs and attributes.
 
     An optional tensor that is left out is recorded as an attribute of None. Only the last tensor
-    parameter may be a list.
+    parameter may be a list. A random node's key and number are no arguments.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -123,7 +124,7 @@ class Signature:
     def arguments(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> dict[str, Any]:
         """The keyword arguments for the op's body or one of its rules."""
         result = dict(attributes)
-        rest = iter(inputs)
+        rest = iter(inputs if result.pop(DRAW, None) is None else inputs[:-1])
         for parameter in self.tensors:
             if parameter.name not in attributes:
                 result[parameter.name] = list(rest) if parameter.is_list else next(rest)
@@ -138,4 +139,4 @@ class Signature:
         for parameter, item in zip(self.tensors, per_parameter, strict=True):
             if parameter.name not in attributes:
                 result += item if parameter.is_list else [item]
-        return result
+        return [*result, None] if DRAW in attributes else result

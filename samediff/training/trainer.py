@@ -12,8 +12,7 @@ import attrs
 import numpy as np
 
 from samediff.autodiff.gradients import gradients, summed
-from samediff.backends.program import Program
-from samediff.backends.runner import Runner, split_feeds
+from samediff.backends.runner import AnyProgram, Runner, split_feeds
 from samediff.errors import FeedError, GraphError, NotFiniteError, UsageError
 from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, Array, widened
 from samediff.graph.operands import cast_to
@@ -23,6 +22,7 @@ from samediff.graph.walk import ancestors
 from samediff.ops.checks import checked
 from samediff.ops.reductions import reduce_sum
 from samediff.training.config import TrainingConfig
+from samediff.training.statistics import Statistics
 
 _NOT_FINITE = (
     "the loss is {value}, so no variable was changed; check the data and the learning rate"
@@ -85,7 +85,7 @@ class Trainer:
     ) -> Sequence[Array]:
         fed, values = split_feeds(feeds)
 
-        def build() -> Program:
+        def build() -> AnyProgram:
             is_fed = set(self._runner.graph.resolve_all(fed))
             with self._runner.graph.child():
                 slopes = gradients(summed([self._total_loss()]), xs, stop=is_fed)
@@ -100,16 +100,17 @@ class Trainer:
         dtype = FLOAT64 if any(loss.dtype == FLOAT64 for loss in self._losses) else FLOAT32
         return functools.reduce(operator.add, (reduce_sum(cast_to(v, dtype)) for v in self._losses))
 
-    def _loss_program(self, fed: Sequence[Any]) -> Program:
+    def _loss_program(self, fed: Sequence[Any]) -> AnyProgram:
         with self._runner.graph.child():
             return self._runner.program(fed, [self._total_loss()], training=False, to_host=True)
 
-    def _step_program(self, fed: Sequence[Any]) -> Program:
+    def _step_program(self, fed: Sequence[Any]) -> AnyProgram:
         graph = self._runner.graph
         is_fed = set(graph.resolve_all(fed))
         with graph.child() as step:
             loss = self._total_loss()
-            used = ancestors([loss], is_fed.__contains__)
+            statistics = Statistics(step, loss, is_fed)
+            used = [v for v in ancestors([loss], is_fed.__contains__) if v not in statistics.held]
             trained = [v for v in used if v.variable_type is VariableType.VARIABLE]
             if clash := [v.name for v in trained if v in is_fed]:
                 raise FeedError(f"{clash[0]!r} is being trained, so it cannot be fed")
@@ -118,6 +119,9 @@ class Trainer:
             updates = self._updates(trained, gradients(summed([loss]), trained, stop=is_fed))
             step.source = self._losses[0].node
             loss = checked(loss, abs(loss) < np.inf, NotFiniteError.__name__, _NOT_FINITE)
+        for variable in statistics.updates:
+            graph.let_change(variable)
+        updates |= statistics.updates
         return self._runner.program(fed, [loss], updates, training=True, to_host=True)
 
     def _updates(
