@@ -57,6 +57,11 @@ def test_discrete_distributions(cpu_sd):
     assert_follows(random.categorical(np.log(chances) + 50, MANY).eval(), law)
 
 
+def test_a_single_integer(cpu_sd):
+    draw = cpu_sd.random.integers(0, 5)
+    assert {draw.eval().item() for _ in range(100)} == set(range(5))
+
+
 def test_binomial_by_both_methods(cpu_sd):
     n, p = np.array([6, 10**6, 20, 100, 10**12]), np.array([0.7, 9e-6, 0.5, 0.85, 0.3])
     draws = cpu_sd.random.binomial(n, p, (MANY, 5)).eval()

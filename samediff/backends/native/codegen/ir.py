@@ -79,6 +79,9 @@ class Value:
         return other.splat(self.type.lanes) if self.type.lanes and not other.type.lanes else other
 
     def binary(self, opcode: str, other: Operand) -> Value:
+        if opcode == "mul" and self.type.lanes == 1:
+            # LLVM 20 aborts on the upper half of a widening product of one-lane vectors.
+            return (self.lane(0) * self.like(other).lane(0)).splat(1)
         return self.function.emit(self.type, f"{opcode} {self}, {self.like(other).text}")
 
     def compare(self, predicate: str, other: Operand) -> Value:
