@@ -13,6 +13,7 @@ from samediff.ops import (
     algebra,
     arithmetic,
     attention,
+    batch_normalization,
     bitwise,
     broadcasting,
     casting,
@@ -25,6 +26,8 @@ from samediff.ops import (
     determinants,
     diagonals,
     distance_losses,
+    discrete_distributions,
+    distributions,
     elementary,
     factorizations,
     floats,
@@ -56,6 +59,7 @@ from samediff.ops import (
     reductions,
     rounding,
     scattering,
+    regularizers,
     shaping,
     solvers,
     sorting,
@@ -345,6 +349,10 @@ class NN(Namespace):
     dense = layers.dense
     dot_product_attention = attention.dot_product_attention
     elu = rectifiers.elu
+    batch_norm = batch_normalization.batch_norm
+    dense = layers.dense
+    dot_product_attention = layers.dot_product_attention
+    dropout = regularizers.dropout
     gelu = activations.gelu
     hard_sigmoid = rectifiers.hard_sigmoid
     hard_swish = rectifiers.hard_swish
@@ -479,6 +487,16 @@ class FFT(Namespace):
 class Random(Namespace):
     """``sd.random``: tensors that are drawn afresh on each call."""
 
+    bernoulli = discrete_distributions.bernoulli
+    binomial = discrete_distributions.binomial
+    categorical = discrete_distributions.categorical
+    exponential = distributions.exponential
+    integers = discrete_distributions.integers
+    log_normal = distributions.log_normal
+    normal = distributions.normal
+    truncated_normal = distributions.truncated_normal
+    uniform = distributions.uniform
+
 
 class Image(Namespace):
     """``sd.image``: resizing, cropping, colours and boxes."""
@@ -496,6 +514,7 @@ class Image(Namespace):
     rgb_to_yuv = image_colours.rgb_to_yuv
     yiq_to_rgb = image_colours.yiq_to_rgb
     yuv_to_rgb = image_colours.yuv_to_rgb
+    random_crop = regularizers.random_crop
 
 
 class Bitwise(Namespace):
