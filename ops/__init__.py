@@ -17,8 +17,9 @@ from samediff.ops.gradient_support import chain
 
 # The namespaces, for use in the definition of an op.
 base, math, nn, loss = namespaces.BaseOps(), namespaces.Math(), namespaces.NN(), namespaces.Loss()
-cnn, rnn = namespaces.CNN(), namespaces.RNN()
-random = namespaces.Random()
+cnn, rnn, image = namespaces.CNN(), namespaces.RNN(), namespaces.Image()
+linalg, fft = namespaces.Linalg(), namespaces.FFT()
+random, bitwise = namespaces.Random(), namespaces.Bitwise()
 
 __all__ = [
     "FLOATS",
@@ -30,6 +31,7 @@ __all__ = [
     "Operand",
     "all_ops",
     "base",
+    "bitwise",
     "by_name",
     "by_number",
     "by_onnx_name",
@@ -38,7 +40,10 @@ __all__ = [
     "cnn",
     "composite",
     "derivatives",
+    "fft",
     "formula",
+    "image",
+    "linalg",
     "loss",
     "math",
     "namespaces",

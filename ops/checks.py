@@ -10,7 +10,7 @@ from samediff.graph.signature import Independent, Operand
 from samediff.graph.sizes import Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.casting import cast
+from samediff.ops.elementwise.casting import cast
 
 
 @scalar(may_fail=True)

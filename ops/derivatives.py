@@ -15,9 +15,9 @@ from samediff.graph.operands import as_variable, cast_to
 from samediff.graph.signature import Independent, Operand
 from samediff.graph.sizes import product
 from samediff.graph.variable import SDVariable
-from samediff.ops.broadcasting import broadcast_like, zeros_like
-from samediff.ops.casting import cast
+from samediff.ops.arranging.broadcasting import broadcast_like, zeros_like
 from samediff.ops.control.functions import vmap
+from samediff.ops.elementwise.casting import cast
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, swap_last_axes
 

@@ -7,7 +7,7 @@ from samediff.graph.op import Gradients, elementwise_type, formula, scalar
 from samediff.graph.signature import Independent, Name, Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.logic import where
+from samediff.ops.elementwise.logic import where
 
 
 @scalar(dtypes=FLOATS, converts_integers=True)

@@ -12,7 +12,7 @@ from samediff.graph.signature import Independent, Indices, Name, Operand
 from samediff.graph.sizes import open_size
 from samediff.graph.types import TensorType, as_integer
 from samediff.graph.variable import SDVariable
-from samediff.ops.casting import cast
+from samediff.ops.elementwise.casting import cast
 from samediff.ops.primitives import items as primitives
 
 _list_op = composite(only_moves_data=True)

@@ -15,7 +15,7 @@ import attrs
 
 from samediff.errors import ArgumentError
 from samediff.graph.variable import SDVariable
-from samediff.ops.elementary import expm1, sqrt
+from samediff.ops.elementwise.elementary import expm1, sqrt
 
 __all__ = ["Adam", "Sgd", "Updater"]
 

@@ -24,7 +24,7 @@ from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.loops import common_length, row_type, scan, with_rows
 from samediff.ops.primitives.views import expand, narrow, regroup, unwindow
-from samediff.ops.reductions import reduce_sum
+from samediff.ops.reducing.reductions import reduce_sum
 
 Mask: TypeAlias = Sequence[bool]
 """Which of some variables are batched."""

@@ -16,9 +16,9 @@ from samediff.graph.signature import Name
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.shaping import reshape
 from samediff.ops.control.loops import common_length
-from samediff.ops.generator import row_keys
-from samediff.ops.shaping import reshape
+from samediff.ops.stochastic.generator import row_keys
 
 
 @contextlib.contextmanager

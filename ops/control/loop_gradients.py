@@ -25,7 +25,7 @@ from samediff.graph.subgraph import Subgraph, close, trace
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, replay
-from samediff.ops.broadcasting import zero_gradient
+from samediff.ops.arranging.broadcasting import zero_gradient
 from samediff.ops.control.loops import repeat, scan_rows, scan_types, while_op
 from samediff.ops.primitives.items import no_items, read_item, write_item
 from samediff.ops.primitives.sources import iota

@@ -10,8 +10,8 @@ from samediff.graph.op import Gradients, primitive
 from samediff.graph.signature import Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.casting import cast
-from samediff.ops.logic import where
+from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.views import expand
 
 Reduction: TypeAlias = Literal["sum", "prod", "max", "min"]

@@ -10,9 +10,9 @@ from samediff.graph.signature import Indices, Operand
 from samediff.graph.sizes import Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.casting import cast
+from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.logic import isnan, where
 from samediff.ops.gradient_support import chain
-from samediff.ops.logic import isnan, where
 from samediff.ops.primitives.reduce import Reduction, neutral_element
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, with_size

@@ -17,11 +17,11 @@ from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Shape, Size, never_negative
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.arithmetic import add, divide, multiply, negative, power, subtract
-from samediff.ops.casting import convert
-from samediff.ops.elementary import sqrt
+from samediff.ops.elementwise.arithmetic import add, divide, multiply, negative, power, subtract
+from samediff.ops.elementwise.casting import convert
+from samediff.ops.elementwise.elementary import sqrt
+from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
-from samediff.ops.logic import where
 from samediff.ops.primitives.contract import contract, is_transposed
 from samediff.ops.primitives.patches import unpatch
 from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, reduce

@@ -15,8 +15,6 @@ from samediff.graph.sizes import product, typical
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors
-from samediff.ops.arithmetic import add, negative
-from samediff.ops.casting import convert
 from samediff.ops.control.calls import after
 from samediff.ops.control.loops import (
     common_length,
@@ -24,6 +22,8 @@ from samediff.ops.control.loops import (
     scan_rows,
     with_rows,
 )
+from samediff.ops.elementwise.arithmetic import add, negative
+from samediff.ops.elementwise.casting import convert
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.take import untake

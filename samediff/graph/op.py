@@ -59,6 +59,7 @@ class OpOptions(TypedDict, total=False):
     is_elementwise: bool
     is_view: bool  # The result shares the memory of the input.
     is_random: bool  # A composite that draws. A user's is mostly found out without this.
+    is_random_with: str  # An attribute that makes it draw, unless that is 0.
     works_on_sizes: bool  # The array implementation also computes on symbolic sizes.
     may_fail: bool  # It can raise an error, so it runs only where it was declared.
     reads_only_shapes: bool  # The result does not depend on the elements of the operands.
@@ -106,6 +107,7 @@ class Op(Generic[P, R]):
         self.is_elementwise = options.get("is_elementwise", False)
         self.is_view = options.get("is_view", False)
         self.is_random = options.get("is_random", False)
+        self._is_random_with = options.get("is_random_with", "")
         self.only_moves_data = options.get("only_moves_data", self.is_view)
         self.works_on_sizes = options.get("works_on_sizes", False)
         self.reads_only_shapes = options.get("reads_only_shapes", False)
@@ -187,7 +189,7 @@ class Op(Generic[P, R]):
         self, graph: Graph, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
     ) -> tuple[SDVariable, ...]:
         """Add the node, with a key if it draws."""
-        if not self.is_random:
+        if not self.is_random and not attributes.get(self._is_random_with):
             try:
                 return graph.apply(self, inputs, attributes)
             except draws.KeyNeeded:

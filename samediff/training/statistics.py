@@ -15,9 +15,9 @@ from samediff.graph.subgraph import Subgraph, trace
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
-from samediff.ops.batch_normalization import batch_norm, moved_statistics
 from samediff.ops.control.batching import batched
 from samediff.ops.control.calls import call, recompute_op
+from samediff.ops.networks.batch_normalization import batch_norm, moved_statistics
 
 _MOST_AXES = 6
 

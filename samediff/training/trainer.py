@@ -20,7 +20,7 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import Feeds, SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops.checks import checked
-from samediff.ops.reductions import reduce_sum
+from samediff.ops.reducing.reductions import reduce_sum
 from samediff.training.config import TrainingConfig
 from samediff.training.statistics import Statistics
 

@@ -175,3 +175,18 @@ def test_crops_reach_every_place(cpu_sd):
     crops = cpu_sd.vmap(lambda image: cpu_sd.image.random_crop(image, (2, 2)), [images]).eval()
     assert set(crops[:, 0, 0]) == {0, 1, 2, 4, 5, 6}
     assert (crops - crops[:, :1, :1] == [[0, 1], [4, 5]]).all()
+
+
+@pytest.mark.parametrize("has_projections", [False, True])
+def test_attention_drops_weights_only_in_training(sd64, has_projections):
+    # With equal keys and the identity as values, the result shows the weights themselves.
+    keys, v, eye = np.zeros((1, 32, 32)), sd64.var("v", np.eye(32)[None]), np.eye(32)
+    if has_projections:
+        y = sd64.nn.multi_head_attention(keys, keys, v, *[eye] * 4, 1, dropout=0.25)
+    else:
+        y = sd64.nn.dot_product_attention(keys, keys, v, dropout=0.25)
+    assert_close(y.eval(), np.full((1, 32, 32), 1 / 32))
+    weights, slope = sd64.compile([], [y, *sd64.gradients(y, [v])], training=True)()
+    assert_close(np.unique(weights), [0, 1 / 24])
+    assert 0.2 < np.mean(weights == 0) < 0.3
+    assert_close(slope[..., 0], weights.sum(1))

@@ -21,7 +21,7 @@ from samediff.graph.dtypes import FLOATS, LIST, Array
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
 from samediff.graph.sizes import typical
-from samediff.ops.arithmetic import power
+from samediff.ops.elementwise.arithmetic import power
 from samediff.ops.primitives.convolve import convolve_for_kernel
 
 R = TypeVar("R")

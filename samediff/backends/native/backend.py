@@ -13,8 +13,8 @@ from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError, SameDiffError
 from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, Array
 from samediff.graph.node import Node
-from samediff.ops.arithmetic import power
-from samediff.ops.casting import convert
+from samediff.ops.elementwise.arithmetic import power
+from samediff.ops.elementwise.casting import convert
 from samediff.ops.primitives.contract import contract
 
 

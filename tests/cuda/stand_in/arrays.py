@@ -141,6 +141,9 @@ def install(patch):
     for name, function in counterparts(np, UFUNCS).items():
         assert isinstance(getattr(cupy, name), cupy.ufunc)
         patch.setattr(cupy, name, function)
+    assert isinstance(cupy.maximum, cupy.ufunc)
+    at = like(cupy.ufunc.at, lambda _, *arguments: on_device(np.maximum.at)(*arguments))
+    patch.setattr(cupy, "maximum", type("Maximum", (), {"at": at})())
     replace(patch, cupy, **counterparts(np, FUNCTIONS))
     replace(patch, cupy.linalg, **counterparts(np.linalg, LINALG))
     for module, names in [

@@ -1,0 +1,238 @@
+"""How losses are reduced, and the losses that come from a likelihood.
+
+Each loss takes `weights`, which broadcast to the shape of the unreduced loss, and a `reduction`:
+
+- ``"mean"``: the weighted sum over the number of weights that are not zero
+- ``"mean_by_weight"``: the weighted sum over the sum of the weights
+- ``"sum"``: the weighted sum
+- ``"none"``: the weighted losses
+
+A mean over nothing is 0.
+"""
+
+import math
+import typing
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from samediff.errors import ArgumentError, ShapeError
+from samediff.graph.dtypes import FLOATS, INT64, widened
+from samediff.graph.op import composite
+from samediff.graph.operands import as_variable
+from samediff.graph.signature import Independent, Indices, Name, Operand
+from samediff.graph.sizes import Shape, Size, maximum, product
+from samediff.graph.types import describe, may_be_equal
+from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.broadcasting import broadcast
+from samediff.ops.checks import in_range
+from samediff.ops.elementwise.activations import log_softmax, shifted_logits, softplus
+from samediff.ops.elementwise.arithmetic import square
+from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.elementary import exp, log
+from samediff.ops.elementwise.logic import where
+from samediff.ops.gradient_support import chain
+from samediff.ops.options import require_number
+from samediff.ops.primitives.reduce import reduce
+from samediff.ops.primitives.sources import iota
+from samediff.ops.primitives.views import regroup
+from samediff.ops.reducing.reductions import reduce_mean, reduce_sum
+
+LossReduction: TypeAlias = Literal["mean", "mean_by_weight", "sum", "none"]
+
+
+def require_labels(labels: SDVariable, shape: Shape) -> None:
+    facts = labels.graph.facts
+    if not may_be_equal(facts, labels.sizes, shape):
+        raise ShapeError(
+            f"expected labels of shape {describe(facts, shape)}, "
+            f"got {describe(facts, labels.sizes)}; labels are never broadcast"
+        )
+
+
+def reduce_loss(
+    losses: SDVariable,
+    weights: SDVariable | None,
+    reduction: LossReduction,
+    counted: SDVariable | None = None,
+) -> SDVariable:
+    if reduction not in (choices := typing.get_args(LossReduction)):
+        raise ArgumentError(f"expected a reduction among {choices}, got {reduction!r}")
+    if weights is not None:
+        weights = broadcast(cast(weights, losses.dtype), losses.sizes)
+    if counted is not None:
+        weights = cast(counted, losses.dtype) if weights is None else where(counted, weights, 0)
+    if weights is not None:
+        losses = chain(weights, losses)
+    if reduction == "none":
+        return losses
+    total = reduce_sum(losses)
+    if reduction == "sum":
+        return total
+    if weights is None:
+        return total / maximum(product(losses.sizes), 1)
+    count = reduce_sum(
+        weights if reduction == "mean_by_weight" else cast(weights != 0, total.dtype)
+    )
+    return where(count == 0, 0, total / count)
+
+
+def _smoothed(labels: SDVariable, share: float, classes: Size) -> SDVariable:
+    require_number("label_smoothing", share, least=0, most=1)
+    if not share:
+        return labels
+    count = cast(as_variable(labels.graph.current, classes), labels.dtype)
+    return labels * (1 - share) + share / count
+
+
+@composite(dtypes=FLOATS)
+def sparse_softmax_cross_entropy(
+    labels: Indices,
+    logits: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    name: Name = None,
+) -> SDVariable:
+    """The cross-entropy of class indices and the softmax of the last axis of `logits`.
+
+    Labels equal to `ignore_index` have a weight of 0. Any other that is no class is an error.
+    `label_smoothing` is the share of each label that is spread evenly over all classes.
+
+    >>> loss = SameDiff().loss.sparse_softmax_cross_entropy(labels=[0], logits=[[-500.0, 500.0]])
+    >>> loss.eval().item()
+    1000.0
+    """
+    shifted, total = shifted_logits(logits, -1)
+    *batch, classes = logits.sizes
+    require_labels(labels, tuple(batch))
+    counted = None
+    if ignore_index is not None:
+        counted = cast(labels, INT64) != ignore_index
+        labels = where(counted, labels, 0)
+    labels = in_range(labels, 0, classes, "label {value} is out of range for {limit} classes")
+    is_label = iota.on(logits.graph)(classes) == regroup(labels, (*batch, 1))
+    picked = reduce(where(is_label, shifted, 0), "sum", [len(batch)])
+    require_number("label_smoothing", label_smoothing, least=0, most=1)
+    if label_smoothing:
+        spread = reduce_mean(shifted, -1, keepdims=True)
+        picked = chain(1 - label_smoothing, picked) + label_smoothing * spread
+    return reduce_loss(regroup(log(total) - picked, batch), weights, reduction, counted)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def softmax_cross_entropy(
+    labels: Operand,
+    logits: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    label_smoothing: float = 0.0,
+    name: Name = None,
+) -> SDVariable:
+    """The cross-entropy of probabilities and the softmax of `logits`, along the last axis.
+
+    `label_smoothing` is the share of each label that is spread evenly over all classes.
+    """
+    require_labels(labels, logits.sizes)
+    log_predictions = log_softmax(logits)
+    labels = _smoothed(labels, label_smoothing, logits.sizes[-1])
+    return reduce_loss(-reduce_sum(chain(labels, log_predictions), -1), weights, reduction)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def sigmoid_cross_entropy(
+    labels: Operand,
+    logits: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    label_smoothing: float = 0.0,
+    name: Name = None,
+) -> SDVariable:
+    """The binary cross-entropy of each label, from 0 to 1, and the sigmoid of its logit.
+
+    `label_smoothing` is the share of the way by which each label moves towards 1/2.
+    """
+    require_labels(labels, logits.sizes)
+    labels = _smoothed(labels, label_smoothing, 2)
+    losses = chain(labels, softplus(-logits)) + chain(1 - labels, softplus(logits))
+    return reduce_loss(losses, weights, reduction)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def mean_squared_error(
+    labels: Operand,
+    predictions: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    name: Name = None,
+) -> SDVariable:
+    """The squared difference of each prediction and its label."""
+    require_labels(labels, predictions.sizes)
+    return reduce_loss(square(predictions - labels), weights, reduction)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def kl_divergence(
+    labels: Operand,
+    logits: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    name: Name = None,
+) -> SDVariable:
+    """``sum(labels * log(labels / softmax(logits)))`` along the last axis.
+
+    Log-probabilities serve as logits. A label of 0 adds nothing, and has a gradient of 0.
+    """
+    require_labels(labels, logits.sizes)
+    # Below the normal numbers, the slope of the logarithm overflows.
+    vanishes = abs(labels) < float(np.finfo(widened(labels.dtype)).tiny)
+    terms = where(vanishes, 0, labels * (log(labels) - log_softmax(logits)))
+    return reduce_loss(reduce_sum(terms, -1), weights, reduction)
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def log_loss(
+    labels: Operand,
+    predictions: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    epsilon: float = 1e-7,
+    name: Name = None,
+) -> SDVariable:
+    """``-y * log(p + epsilon) - (1 - y) * log(1 - p + epsilon)``, for labels y and predictions p.
+
+    Where there are logits, `sigmoid_cross_entropy` is more accurate.
+    """
+    require_labels(labels, predictions.sizes)
+    require_number("epsilon", epsilon, least=0)
+    yes, no = log(predictions + epsilon), log(1 - predictions + epsilon)
+    return reduce_loss(-(chain(labels, yes) + chain(1 - labels, no)), weights, reduction)
+
+
+@composite(op_name="log_poisson_loss", dtypes=FLOATS, converts_integers=True)
+def log_poisson(
+    labels: Operand,
+    log_predictions: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    full: bool = False,
+    name: Name = None,
+) -> SDVariable:
+    """``exp(z) - y * z``, for counts y and the logarithms z of the predicted Poisson rates.
+
+    `full` adds Stirling's approximation of ``log(y!)`` where y is above 1.
+    """
+    require_labels(labels, log_predictions.sizes)
+    losses = exp(log_predictions) - chain(labels, log_predictions)
+    if full:
+        stirling = (labels + 0.5) * log(labels) - labels + 0.5 * math.log(2 * math.pi)
+        losses = losses + where(labels > 1, stirling, 0)
+    return reduce_loss(losses, weights, reduction)

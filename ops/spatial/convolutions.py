@@ -1,0 +1,140 @@
+"""Convolutions."""
+
+from samediff.errors import ShapeError
+from samediff.graph.dtypes import FLOATS
+from samediff.graph.op import composite
+from samediff.graph.signature import Name, Operand
+from samediff.graph.types import describe
+from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.primitives.convolve import Geometry, convolve
+from samediff.ops.primitives.views import regroup
+from samediff.ops.spatial.sliding import (
+    Margins,
+    Padding,
+    PerAxis,
+    at_least,
+    fitted_margins,
+    from_channels_first,
+    per_axis,
+    to_channels_first,
+    with_margins,
+)
+
+
+def even_padding(margins: Margins) -> tuple[int, ...] | None:
+    """The margins as a `Geometry` holds them, if they are fixed and equal on both sides."""
+    numbers = tuple(a for a, b in margins if isinstance(a, int) and a == b)
+    return numbers if len(numbers) == len(margins) else None
+
+
+def with_bias(y: SDVariable, bias: SDVariable | None) -> SDVariable:
+    if bias is None:
+        return y
+    require_shape("bias", bias, y.sizes[1:2])
+    return y + regroup(bias, (*bias.sizes, *[1] * (y.rank - 2)))
+
+
+def _convolution(
+    rank: int,
+    x: SDVariable,
+    kernel: SDVariable,
+    bias: SDVariable | None,
+    stride: PerAxis,
+    padding: Padding,
+    dilation: PerAxis,
+    groups: int,
+    channels_last: bool,
+) -> SDVariable:
+    facts, groups = x.graph.facts, at_least(1, groups, "groups")
+    strides, dilations = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
+    x = to_channels_first(x, channels_last, rank)
+    if (
+        kernel.rank != x.rank
+        or facts.equal(x.sizes[1], kernel.sizes[1] * groups) is False
+        or facts.equal(kernel.sizes[0], kernel.sizes[0] // groups * groups) is False
+    ):
+        raise ShapeError(
+            f"expected a kernel of shape (outputs, channels / groups, *window) for "
+            f"{describe(facts, x.sizes)[1]} channels in {groups} equal groups, "
+            f"got {describe(facts, kernel.sizes)}"
+        )
+    margins = fitted_margins(facts, padding, x.sizes[2:], kernel.sizes[2:], strides, dilations)
+    even = even_padding(margins)
+    if even is None:
+        x, even = with_margins(x, margins), (0,) * rank
+    y = convolve(x, kernel, Geometry(strides, even, dilations, groups))
+    return from_channels_first(with_bias(y, bias), channels_last)
+
+
+@composite(dtypes=FLOATS)
+def conv1d(
+    x: Operand,
+    kernel: Operand,
+    bias: Operand | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    channels_last: bool = False,
+    name: Name = None,
+) -> SDVariable:
+    """As `conv2d`, on (batch, channels, length). ``padding=(window - 1, 0)`` makes it causal.
+
+    >>> row, ones = [[[1.0, 2.0, 3.0, 4.0]]], [[[1.0, 1.0, 1.0]]]
+    >>> SameDiff().cnn.conv1d(row, ones, stride=2, padding="same").eval().tolist()
+    [[[6.0, 7.0]]]
+    """
+    return _convolution(1, x, kernel, bias, stride, padding, dilation, groups, channels_last)
+
+
+@composite(onnx_name="Conv", tensorflow_name="Conv2D", dtypes=FLOATS)
+def conv2d(
+    x: Operand,
+    kernel: Operand,
+    bias: Operand | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    channels_last: bool = False,
+    name: Name = None,
+) -> SDVariable:
+    """Slide each filter over the images, without flipping it.
+
+    Args:
+        x: The images, of shape (batch, channels, height, width).
+        kernel: The filters, of shape (outputs, channels / groups, height, width).
+        bias: Of shape (outputs,).
+        stride: Like `dilation`, one number or a pair for height and width.
+        padding: The zeros to add: one number, or for each axis a number or a pair (before, after).
+            "valid" adds none. "same" adds enough for ``ceil(size / stride)`` results, with an odd
+            one at the end; "same_lower" has that at the start.
+        groups: Into how many independent parts the channels and the outputs fall. With as many as
+            there are channels, the convolution is depthwise.
+        channels_last: `x` and the result are (batch, height, width, channels). The kernel keeps
+            its layout.
+
+    >>> SameDiff().cnn.conv2d([[[[1.0, 2.0, 3.0]]]], [[[[10.0, 1.0]]]]).eval().tolist()
+    [[[[12.0, 23.0]]]]
+    """
+    return _convolution(2, x, kernel, bias, stride, padding, dilation, groups, channels_last)
+
+
+@composite(tensorflow_name="Conv3D", dtypes=FLOATS)
+def conv3d(
+    x: Operand,
+    kernel: Operand,
+    bias: Operand | None = None,
+    *,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+    channels_last: bool = False,
+    name: Name = None,
+) -> SDVariable:
+    """As `conv2d`, on (batch, channels, depth, height, width)."""
+    return _convolution(3, x, kernel, bias, stride, padding, dilation, groups, channels_last)

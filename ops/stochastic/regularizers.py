@@ -1,0 +1,63 @@
+"""Ops that disturb their input at random."""
+
+from collections.abc import Sequence
+
+from samediff.errors import ShapeError
+from samediff.graph.dtypes import FLOATS
+from samediff.graph.op import composite
+from samediff.graph.registry import Family
+from samediff.graph.signature import Independent, Indices, Name, Operand
+from samediff.graph.types import describe, normalize_axes
+from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.broadcasting import broadcast_axes
+from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.logic import where
+from samediff.ops.primitives.sources import iota
+from samediff.ops.primitives.take import take
+from samediff.ops.stochastic.discrete_distributions import integers
+from samediff.ops.stochastic.distributions import given_sizes, probability
+from samediff.ops.stochastic.generator import up_to_one
+
+
+@composite(family=Family.RANDOM, op_num=1, onnx_name="Dropout", dtypes=FLOATS, is_random=True)
+def dropout(
+    x: Operand, rate: Independent, *, shared_axes: int | Sequence[int] = (), name: Name = None
+) -> SDVariable:
+    """In training mode, 0 with probability `rate` and else ``x / (1 - rate)``. Otherwise `x`.
+
+    Elements that differ only along `shared_axes` are dropped together: on images in NCHW,
+    ``shared_axes=(2, 3)`` drops whole channels.
+
+    >>> y = SameDiff().nn.dropout([3.0] * 100, 0.25)
+    >>> sorted(set(y.eval(training=True).tolist())), set(y.eval().tolist())
+    ([0.0, 4.0], {3.0})
+    """
+    graph, shared = x.graph.current, normalize_axes(shared_axes, x.rank)
+    shape = [1 if axis in shared else size for axis, size in enumerate(x.sizes)]
+    broadcast_axes(rate, shape)
+    rate = probability(rate, "a rate")
+    if not graph.training or (rate.stored is not None and not rate.stored.any()):
+        return x
+    rate = cast(rate, x.dtype)
+    return where(up_to_one(graph, shape, x.dtype) > rate, x * (1 / (1 - rate)), 0)
+
+
+@composite(only_moves_data=True, is_random=True)
+def random_crop(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
+    """A block of `x` at a uniformly random place, with `shape` as the sizes of its last axes.
+
+    All images of a batch are cropped at the same place; under `vmap` each has its own.
+    """
+    graph, sizes = x.graph.current, given_sizes(shape)
+    pairs = zip(reversed(sizes), reversed(x.sizes), strict=False)
+    if len(sizes) > x.rank or any(graph.facts.at_most(*pair) is False for pair in pairs):
+        raise ShapeError(
+            f"expected a shape that fits the last axes of {describe(graph.facts, x.sizes)}, "
+            f"got {describe(graph.facts, sizes)}"
+        )
+    for axis, size in enumerate(sizes, x.rank - len(sizes)):
+        # Declared even where it can only be 0, so that no axis's draw depends on the others' sizes.
+        start = integers.on(graph)(0, x.sizes[axis] - size + 1)
+        if not graph.facts.at_most(x.sizes[axis], size):
+            x = take(x, start + iota.on(graph)(size), axis)
+    return x
