@@ -40,13 +40,12 @@ def calls(name: str, case: Case, side: int) -> Iterator[tuple[str, Call, Call]]:
         results = as_list(case.peer(module, *inputs))
         if case.on_numpy:
             return [np.array(y) if np.asarray(y).base is not None else y for y in results]
-        # A view has done no work yet.
-        return [
-            y.clone(memory_format=torch.contiguous_format) if is_view(y) else y for y in results
-        ]
+        return [*map(dense, results)]
 
-    def is_view(y: Any) -> bool:
-        return bool(y.untyped_storage().data_ptr() in addresses or not y.is_contiguous())
+    def dense(y: Any) -> Any:
+        """A view has done no work yet."""
+        is_view = y.untyped_storage().data_ptr() in addresses or not y.is_contiguous()
+        return y.clone(memory_format=torch.contiguous_format) if is_view else y
 
     addresses = {value.ctypes.data for value in values}
     yield "forward", lambda: forward(*values), lambda: peer(*given)
@@ -69,12 +68,14 @@ def calls(name: str, case: Case, side: int) -> Iterator[tuple[str, Call, Call]]:
     backward = sd.compile([*xs, *fed], [*ys, *slopes], training=True)
     their_seeds = [torch.from_numpy(np.asarray(seed)) for seed in seeds.values()]
 
+    addresses.update(seed.data_ptr() for seed in their_seeds)
+
     def peer_backward() -> list[Any]:
         results, wanted = peer(*leaves), [leaves[i] for i in free]
         found = torch.autograd.grad(
             [results[i] for i in seeds], wanted, their_seeds, materialize_grads=True
         )
-        return [*results, *(slope.contiguous() for slope in found)]
+        return [*results, *map(dense, found)]
 
     yield "gradient", lambda: backward(*values, *seeds.values()), peer_backward
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from samediff import SameDiff
+from tests.ops.records.core import correlate
 from tests.support import assert_close, normal
 
 PRODUCTS = [
@@ -95,3 +96,72 @@ def test_a_formula_with_more_operands_than_one_kernel_takes(compiled):
     xs = [sd.placeholder(f"x{i}", (40,)) for i in range(90)]
     (total,) = sd.compile(xs, [sum(sd.nn.sigmoid(x) for x in xs)])(*values)
     assert_close(total, sum(1 / (1 + np.exp(-value)) for value in values))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
+@pytest.mark.parametrize("shape", [(3, 37, 50), (300, 2, 515), (2, 16, 16)])
+def test_copies_that_reorder_and_skip(compiled, shape, dtype):
+    sd, value = SameDiff(compiled), (normal(*shape) * 9).astype("int64").astype(dtype)
+    x = sd.placeholder("x", (None, *shape[1:]), dtype)
+    for axes in itertools.permutations(range(3)):
+        assert_close(sd.transpose(x, axes).eval({x: value}), value.transpose(axes), 0)
+    for step in (-1, 2, 3, 4, 5):
+        assert_close(x[..., 1::step].eval({x: value}), value[..., 1::step], 0)
+        assert_close(x[1:, :, ::step].T.eval({x: value}), value[1:, :, ::step].T, 0)
+
+
+@pytest.mark.parametrize("step", [-1, 2, 3, 4])
+@pytest.mark.parametrize("length", [5, 64, 301])
+def test_stores_that_skip(compiled, step, length):
+    sd, value = SameDiff(compiled), normal(3, length, dtype="float32")
+    x, expected = sd.placeholder("x", (None, length)), np.zeros_like(value)
+    expected[1:, ::step] = 2 * value[1:, ::step]
+    assert_close(sd.gradients(x[1:, ::step] ** 2, [x])[0].eval({x: value}), expected)
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("shape", [(300, 3, 700), (5, 900, 3)])
+def test_running_totals_and_rows_at_indices(compiled, shape, axis):
+    value, ids = 1 + normal(*shape) / 50, np.arange(shape[axis]) * 7 % 4
+    results = []
+    for backend in (compiled, "numpy"):
+        sd = SameDiff(backend, dtype="float64")
+        x = sd.placeholder("x", (None, *shape[1:]))
+        ys = [
+            sd.cumsum(x, axis, exclusive=True, reverse=True),
+            sd.cumprod(x, axis),
+            *(sd.scatter(x, ids % 3, x, axis, kind) for kind in ("sum", "prod", "max")),
+        ]
+        results.append(sd.compile([x], [*ys, *(sd.gradients(y, [x])[0] for y in ys)])(value))
+    for result, expected in zip(*results, strict=True):
+        assert_close(result, expected, 1e-10)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("shape", [(2, 8, 40, 101), (3, 4, 15, 16), (9, 4, 5, 4)])
+def test_convolutions_by_rows_by_images_and_whole(compiled, shape, stride):
+    value, kernel = normal(*shape), normal(6, shape[1] // 2, 5, 3)
+    sd, options = SameDiff(compiled, dtype="float64"), {"stride": stride, "padding": 1, "groups": 2}
+    x, w = sd.placeholder("x", (None, *shape[1:])), sd.var("w", kernel)
+    y, expected = sd.cnn.conv2d(x, w, **options), correlate(value, kernel, **options)
+    seed = normal(*expected.shape, seed=1)
+    result, *slopes = sd.compile([x], [y, *sd.gradients(y, [x, w], seed)])(value)
+    assert_close(result, expected, 1e-11)
+    # Each gradient is an adjoint, so it gives the change along any direction.
+    moves = normal(*shape, seed=2), normal(*kernel.shape, seed=2)
+    changes = correlate(moves[0], kernel, **options), correlate(value, moves[1], **options)
+    for slope, move, change in zip(slopes, moves, changes, strict=True):
+        assert_close(np.vdot(slope, move), np.vdot(seed, change), 1e-9)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16", "uint64"])
+def test_sorting_and_selecting_in_long_rows(backend, dtype):
+    sd, value = SameDiff(backend), abs(normal(6, 700) * 40).round().astype(dtype)
+    value[1], value[2, 5:] = 3, np.nan if dtype == "float32" else np.iinfo(dtype).max
+    x, order = sd.placeholder("x", (None, 700), dtype), np.argsort(value, kind="stable")
+    assert_close(sd.argsort(x).eval({x: value}), order)
+    assert_close(sd.nn.top_k(x, 9, largest=False)[1].eval({x: value}), order[:, :9])
+    for side in ("left", "right"):
+        places = sd.searchsorted(sd.sort(x[2] if side == "left" else x[0]), x, side)
+        table = np.sort(value[2 if side == "left" else 0])
+        assert_close(places.eval({x: value}), np.searchsorted(table, value, side))

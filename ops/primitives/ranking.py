@@ -10,9 +10,11 @@ from samediff.graph.sizes import Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.control.batching import Mask, batches
+from samediff.ops.primitives.reduce import neutral_element
 
 # Below this many elements, the extra calls of the faster methods cost more than they save.
 _FEW_ELEMENTS = 1024
+_LEAST_GROUPS = 128
 
 
 @primitive(keeps_dtype=False)
@@ -25,6 +27,13 @@ def ranking(keys: Operand, count: Size) -> TensorType:
 
 
 def _stable_order(xp: Any, rows: Array) -> Any:
+    length = rows.shape[1]
+    if rows.size > _FEW_ELEMENTS and rows.dtype not in FLOATS:
+        lowest, bits = rows.min(), length.bit_length()
+        if rows.max().item() - lowest.item() < 2 ** (62 - bits):
+            # With its position in its low bits no key ties, and the fastest sort will do.
+            packed = (rows.astype(INT64) - lowest.astype(INT64)) << bits | xp.arange(length)
+            return xp.sort(packed) & (2**bits - 1)
     if rows.dtype not in FLOATS or len(rows) == 1 or rows.size <= _FEW_ELEMENTS:
         return xp.argsort(rows, kind="stable")
     # The default sort is several times faster, and few rows of floats hold a tie.
@@ -36,18 +45,22 @@ def _stable_order(xp: Any, rows: Array) -> Any:
     return order
 
 
-def _smallest(xp: Any, rows: Array, count: int) -> Any:
-    """The ascending positions of the smallest keys of each row, found in linear time."""
-    # NaN becomes infinity, as array modules differ in where a partition puts it.
-    keys = xp.fmin(rows, float("inf")) if rows.dtype in FLOATS else rows
-    limit = xp.partition(keys, count - 1)[:, count - 1 : count]
-    chosen = rows <= limit
-    if (chosen.sum(1) != count).any():
-        chosen = rows < limit
-        for candidates in (rows == limit, xp.isnan(rows)):
-            room = count - chosen.sum(1, keepdims=True)
-            chosen = chosen | (candidates & (xp.cumsum(candidates, 1) <= room))
-    return (xp.flatnonzero(chosen) % rows.shape[1]).reshape(len(rows), count)
+def _smallest(xp: Any, rows: Array, count: int, groups: int) -> Any:
+    """Sorts only the keys up to a bound, which `count` of the minima of the groups lie within."""
+    height, length = rows.shape
+    minima = rows[:, : length - length % groups].reshape(height, -1, groups).min(1)
+    # A group with a NaN sets no bound.
+    minima = xp.fmin(minima, float("inf")) if rows.dtype in FLOATS else minima
+    is_candidate = ~(rows > xp.sort(minima)[:, count - 1 : count])
+    places = xp.flatnonzero(is_candidate)
+    row = places // length
+    column = xp.arange(len(places)) - xp.searchsorted(row, xp.arange(height))[row]
+    # Rows with fewer candidates end in keys that sort last.
+    filler = float("nan") if rows.dtype in FLOATS else neutral_element("min", rows.dtype)
+    keys = xp.full((height, column.max().item() + 1), filler, rows.dtype)
+    positions = xp.zeros(keys.shape, INT64)
+    keys[row, column], positions[row, column] = rows.ravel()[places], places - row * length
+    return xp.take_along_axis(positions, xp.argsort(keys, kind="stable")[:, :count], 1)
 
 
 @ranking.computes
@@ -56,12 +69,11 @@ def _ranking(xp: Any, keys: Array, *, count: int) -> Any:
     if 0 in shape:
         return xp.zeros(shape, INT64)
     rows = keys.reshape(-1, length)
-    if count == length or rows.size <= _FEW_ELEMENTS:
+    groups = max(_LEAST_GROUPS, 4 * count)
+    if 2 * groups > length or rows.size <= _FEW_ELEMENTS:
         order = _stable_order(xp, rows)[:, :count]
     else:
-        chosen = _smallest(xp, rows, count)
-        among_chosen = _stable_order(xp, xp.take_along_axis(rows, chosen, 1))
-        order = xp.take_along_axis(chosen, among_chosen, 1)
+        order = _smallest(xp, rows, count, groups)
     return order.astype(INT64, copy=False).reshape(shape)
 
 

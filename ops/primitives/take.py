@@ -13,7 +13,7 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import isnan, where
 from samediff.ops.gradient_support import chain
-from samediff.ops.primitives.reduce import Reduction, neutral_element
+from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, neutral_element
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, with_size
 
@@ -51,9 +51,10 @@ def untake(
 @untake.computes
 def _untake(xp: Any, x: Array, indices: Array, *, axis: int, length: int, kind: Reduction) -> Any:
     # CuPy lacks some of these, but its back end always compiles this op.
-    result = xp.full(with_size(x.shape, axis, length), neutral_element(kind, x.dtype), x.dtype)
-    getattr(xp, _UFUNCS[kind]).at(result, (*[slice(None)] * axis, indices), x)
-    return result
+    wide = accumulator_dtype(kind, x.dtype)
+    result = xp.full(with_size(x.shape, axis, length), neutral_element(kind, wide), wide)
+    getattr(xp, _UFUNCS[kind]).at(result, (*[slice(None)] * axis, indices), x.astype(wide))
+    return result.astype(x.dtype, copy=False)
 
 
 @untake.do_diff

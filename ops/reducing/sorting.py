@@ -1,26 +1,26 @@
 """Sorting and searching. Equal elements keep their order, and NaN comes last in both directions."""
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from samediff.errors import ArgumentError, ShapeError
-from samediff.graph.dtypes import BOOL, FLOATS, INT64, Array
-from samediff.graph.op import composite, primitive
+from samediff.graph.dtypes import BOOL, FLOATS
+from samediff.graph.op import composite
+from samediff.graph.operands import as_variable
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Size, product
-from samediff.graph.types import TensorType, describe, normalize_axis
+from samediff.graph.types import describe, normalize_axis
 from samediff.graph.variable import SDVariable
-from samediff.ops.arranging.broadcasting import ones_like
 from samediff.ops.checks import checked, in_range
-from samediff.ops.control.batching import Mask, batches
+from samediff.ops.elementwise.arithmetic import minimum
 from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.logic import isnan, where
 from samediff.ops.primitives.ranking import ranking
 from samediff.ops.primitives.running import neighbours
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take, untake
-from samediff.ops.primitives.views import move_axis, regroup
+from samediff.ops.primitives.views import expand, move_axis, regroup
 from samediff.ops.reducing.cumulative import flattened, with_axis
 from samediff.ops.reducing.reductions import reduce_all
 
@@ -96,14 +96,14 @@ def top_k(
     return _leading(x, axis, count, largest)
 
 
-@primitive(keeps_dtype=False)
+@composite(keeps_dtype=False)
 def searchsorted(
     sequence: Operand,
     values: Operand,
     side: Literal["left", "right"] = "left",
     *,
     name: Name = None,
-) -> TensorType:
+) -> SDVariable:
     """For each value, the index at which to insert it into an ascending vector to keep the order.
 
     `side` says whether that is before or after the elements that equal the value.
@@ -114,19 +114,18 @@ def searchsorted(
     if side not in ("left", "right"):
         raise ArgumentError(f"expected the side 'left' or 'right', got {side!r}")
     require_vector("the sorted sequence", sequence)
-    return TensorType(INT64, values.sizes)
-
-
-@searchsorted.computes
-def _searchsorted(xp: Any, sequence: Array, values: Array, *, side: str) -> Any:
-    return xp.searchsorted(sequence, values, side).astype(INT64, copy=False)
-
-
-@batches(searchsorted)
-def _batched_searchsorted(
-    inputs: Sequence[SDVariable], mask: Mask, side: Literal["left", "right"]
-) -> SDVariable | None:
-    return None if mask[0] else searchsorted(inputs[0], inputs[1], side)
+    (length,), flat = sequence.sizes, flattened(values)
+    steps = 0
+    while sequence.graph.facts.at_most(2**steps, length):
+        steps += 1
+    # A binary search without branches: each step is one gather for all the values.
+    found = expand(as_variable(values.graph.current, 0), flat.sizes)
+    for bit in reversed(range(steps)):
+        further = minimum(found + 2**bit, length)
+        item = take(sequence, further - 1, 0)
+        is_before = (item < flat) | (isnan(flat) & ~isnan(item))
+        found = where(is_before if side == "left" else (item <= flat) | isnan(flat), further, found)
+    return regroup(found, values.sizes)
 
 
 @composite(tensorflow_name="InvertPermutation")
@@ -139,10 +138,10 @@ def invert_permutation(permutation: Indices, *, name: Name = None) -> SDVariable
     require_vector("the permutation", permutation)
     (length,) = permutation.sizes
     targets = in_range(permutation, 0, length, "expected indices below {limit}, got {value}")
-    counts = take(untake(ones_like(targets), targets, 0, length), targets, 0)
-    problem = "expected a permutation, got the index {value} more than once"
-    targets = checked(targets, counts == 1, ArgumentError.__name__, problem)
-    return untake(iota.on(permutation.graph)(length), targets, 0, length)
+    places = iota.on(permutation.graph)(length)
+    inverse = untake(places, targets, 0, length, "max")
+    problem = "expected a permutation, but another index is repeated in place of {value}"
+    return where(checked(places, inverse >= 0, ArgumentError.__name__, problem) >= 0, inverse, 0)
 
 
 @composite(keeps_dtype=False)

@@ -6,7 +6,7 @@ import functools
 import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Literal
+from typing import Any
 
 import attrs
 import numpy as np
@@ -19,7 +19,6 @@ from samediff.compiler.specialization import Computation, Specialization, specia
 from samediff.errors import SameDiffError
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
-from samediff.graph.inference import as_tuple
 from samediff.graph.node import Node
 from samediff.graph.sizes import Expr, Size, SizeValues
 from samediff.graph.subgraph import Subgraph
@@ -150,10 +149,14 @@ class Schedule:
     def bind(self, values: SizeValues) -> Run:
         fixed = self._fixed_values(values)
         runs = [step.bind(values) for _, step in self._steps]
+        if not runs and not self._copied and not self._updates:
+            return _direct(lambda arrays: arrays, self._outputs, self._inputs, fixed)
         only = self._steps[0][0] if len(runs) == 1 and not self._copied else None
         if isinstance(only, Computation) and [*map(id, only.outputs)] == [*map(id, self._outputs)]:
             return _direct(runs[0], only.inputs, self._inputs, fixed)
-        return functools.partial(self._run, runs, fixed)
+        steps = [(run, *wiring) for run, wiring in zip(runs, self._wiring, strict=True)]
+        start = [fixed.get(variable) for variable in self._slots][len(self._inputs) :]
+        return functools.partial(self._run, steps, start)
 
     def _fixed_values(self, values: SizeValues) -> dict[SDVariable, Array]:
         fixed = {v: v.stored for v in ancestors(self._fixed) if v.stored is not None}
@@ -168,39 +171,51 @@ class Schedule:
         return {v: self._place(v.stored) for v in self._fixed if v.stored is not None}
 
     @functools.cached_property
-    def _expiring(self) -> list[list[SDVariable]]:
-        """For each step, the values that nothing needs after it."""
+    def _slots(self) -> dict[SDVariable, int]:
+        """A run keeps its values in a list, which starts with the inputs."""
+        made = (variable for part, _ in self._steps for variable in part.outputs)
+        variables = dict.fromkeys([*self._inputs, *self._fixed, *made])
+        return {variable: slot for slot, variable in enumerate(variables)}
+
+    @functools.cached_property
+    def _wiring(self) -> list[tuple[list[int], list[int], list[int], bool]]:
+        """For each step: what it reads and writes, what expires, and whether it is a region."""
+        slot = self._slots.__getitem__
         last_use = {
             v: i for i, (part, _) in enumerate(self._steps) for v in (*part.outputs, *part.inputs)
         }
         for variable in (*self._outputs, *self._updates, *self._updates.values()):
             last_use.pop(variable, None)
-        expiring: list[list[SDVariable]] = [[] for _ in self._steps]
-        for variable, position in last_use.items():
-            expiring[position].append(variable)
-        return expiring
-
-    def _run(
-        self, runs: Sequence[Run], fixed: dict[SDVariable, Array], arrays: tuple[Array, ...]
-    ) -> list[Array]:
-        place = self._place
-        live = fixed | dict(zip(self._inputs, arrays, strict=True))
-        with np.errstate(all="ignore"):
-            for (part, _), run, expiring in zip(self._steps, runs, self._expiring, strict=True):
-                inputs = [live[variable] for variable in part.inputs]
-                if isinstance(part, Computation):
-                    inputs = [place(array, "C") for array in inputs]
-                live.update(zip(part.outputs, run(tuple(inputs)), strict=True))
-                for variable in expiring:
-                    del live[variable]
-        outputs = [
-            place(live[variable], "C", copy=i in self._copied)
-            for i, variable in enumerate(self._outputs)
+        wiring: list[tuple[list[int], list[int], list[int], bool]] = [
+            ([*map(slot, p.inputs)], [*map(slot, p.outputs)], [], isinstance(p, Computation))
+            for p, _ in self._steps
         ]
-        # All new values are taken before any is written, as one may be a view of an old one.
-        new_values = [(live[old], live[new].copy()) for old, new in self._updates.items()]
-        for stored, new_value in new_values:
-            stored[...] = new_value
+        for variable, position in last_use.items():
+            wiring[position][2].append(slot(variable))
+        return wiring
+
+    @np.errstate(all="ignore")
+    def _run(
+        self, steps: Sequence[Any], start: list[Any], arrays: tuple[Array, ...]
+    ) -> list[Array]:
+        place, slots, live = self._place, self._slots, [*arrays, *start]
+        for run, read, written, expiring, is_region in steps:
+            inputs = (
+                [place(live[i], "C") for i in read] if is_region else map(live.__getitem__, read)
+            )
+            for i, result in zip(written, run(tuple(inputs)), strict=True):
+                live[i] = result
+            for i in expiring:
+                live[i] = None
+        copied = self._copied
+        outputs = [
+            place(live[slots[v]], "C", copy=i in copied) for i, v in enumerate(self._outputs)
+        ]
+        if self._updates:
+            # All new values are taken before any is written, as one may be a view of an old one.
+            pairs = [(live[slots[old]], live[slots[v]].copy()) for old, v in self._updates.items()]
+            for stored, new_value in pairs:
+                stored[...] = new_value
         return outputs
 
 
@@ -214,9 +229,8 @@ def _direct(
     extra = tuple(fixed.values())
     position = {variable: i for i, variable in enumerate([*inputs, *fixed])}
     order = [position[variable] for variable in wanted]
-    if len(order) < 2:
-        return lambda arrays: run(tuple((arrays + extra)[i] for i in order))
-    pick: Callable[[tuple[Array, ...]], tuple[Array, ...]] = operator.itemgetter(*order)
+    few = slice(order[0], order[0] + 1) if order else slice(0)
+    pick: Callable[..., Any] = operator.itemgetter(*order if len(order) > 1 else [few])
     return lambda arrays: run(pick(arrays + extra))
 
 
@@ -243,17 +257,18 @@ class _PrimitiveStep:
             attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
         if node.op.wants_types:
             attributes["types"] = [v.type.map_sizes(_where_bound(values)) for v in node.outputs]
-        # Bodies may hold regions, which take only contiguous arrays.
-        order: Literal["C"] | None = "C" if self._bodies else None
+        compute, has_bodies = node.op.compute, bool(self._bodies)
 
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
+            # Bodies may hold regions, which take only contiguous arrays.
+            operands = [place(array, "C") for array in arrays] if has_bodies else arrays
             try:
-                result = node.op.compute(xp, *(place(a, order) for a in arrays), **attributes)
+                result = compute(xp, *operands, **attributes)
             except SameDiffError as error:
                 raise error.at(node.declared) from None
             except Exception as error:
                 error.add_note(f"  in {node.declared}")
                 raise
-            return [*map(place, as_tuple(result))]
+            return [*map(place, result)] if isinstance(result, (list, tuple)) else [place(result)]
 
         return run

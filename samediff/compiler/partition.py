@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from samediff.compiler.specialization import Computation
 from samediff.graph.node import Node
@@ -23,7 +23,8 @@ def partition(
     declared = sorted(nodes_for(computation.results, is_input), key=lambda node: node.serial)
     nodes = nodes_for([output for node in declared for output in node.outputs], is_input)
     compiled = {node for node in nodes if not node.op.is_view and can_compile(node)}
-    if not compiled:
+    is_only_views = bool(nodes) and all(node.op.is_view and can_compile(node) for node in nodes)
+    if not compiled and not is_only_views:
         return list(nodes)
 
     # A view costs nothing, so every step that needs it works it out again from its base.
@@ -42,7 +43,7 @@ def partition(
     for node in working:
         members[phase[node]].append(node)
 
-    last = max(members) + max(members) % 2
+    last = _last_even(members)
     wanted = dict.fromkeys(
         v for v in computation.outputs if v.node in compiled and phase[v.node] < last
     )
@@ -71,6 +72,11 @@ def partition(
     return steps[::-1]
 
 
+def _last_even(phases: Iterable[int]) -> int:
+    last = max(phases, default=0)
+    return last + last % 2
+
+
 def _outside(
     inside: set[Node], is_input: Callable[[SDVariable], bool]
 ) -> Callable[[SDVariable], bool]:
@@ -85,7 +91,7 @@ def _phases(
     for node in nodes:
         earliest = max((phase[producer] for producer in producers(node)), default=0)
         phase[node] = earliest + (earliest % 2 != (node not in compiled))
-    last = max(phase.values()) + max(phase.values()) % 2
+    last = _last_even(phase.values())
     needed_early: set[Node] = set()
     for node in reversed(nodes):
         if node not in compiled or node in needed_early:

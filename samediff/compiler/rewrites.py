@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from samediff.autodiff.gradients import is_structural_zero
 from samediff.graph.dtypes import FLOAT32, FLOATS, HALVES, DType
 from samediff.graph.op import AnyOp
-from samediff.graph.sizes import Shape, Size, never_negative
+from samediff.graph.sizes import Shape, never_negative
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.arithmetic import add, divide, multiply, negative, power, subtract
@@ -24,9 +24,8 @@ from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
 from samediff.ops.primitives.contract import contract, is_transposed
 from samediff.ops.primitives.patches import unpatch
-from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, reduce
+from samediff.ops.primitives.reduce import Reduction, reduce
 from samediff.ops.primitives.sources import structural_zero
-from samediff.ops.primitives.take import untake
 from samediff.ops.primitives.views import (
     expand,
     join,
@@ -186,18 +185,6 @@ def _product_with_a_vector(a: SDVariable, b: SDVariable) -> SDVariable | None:
     else:
         sums = reduce(matrix * vector, "sum", [len(batch) + 1])
     return regroup(sums, (*batch, rows, columns))
-
-
-@_rewrites(untake)
-def _scatter_accurately(
-    x: SDVariable, indices: SDVariable, axis: int, length: Size, kind: Reduction
-) -> SDVariable | None:
-    wide = accumulator_dtype(kind, x.dtype)
-    return (
-        None
-        if wide == x.dtype
-        else convert(untake(convert(x, wide), indices, axis, length, kind), x.dtype)
-    )
 
 
 @_rewrites(convert)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import attrs
@@ -43,11 +44,13 @@ class Computation:
 
     def numbers(self, arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
         """All that a plan may depend on: the shapes, then the elements of what is read."""
-        pairs = zip(self.inputs, arrays, strict=True)
-        elements = [
-            tuple(array.ravel().tolist()) for variable, array in pairs if variable in self.read
-        ]
-        return (*(array.shape for array in arrays), *elements)
+        numbers = [array.shape for array in arrays]
+        numbers += [tuple(arrays[i].ravel().tolist()) for i in self._positions_read]
+        return tuple(numbers)
+
+    @functools.cached_property
+    def _positions_read(self) -> list[int]:
+        return [i for i, variable in enumerate(self.inputs) if variable in self.read]
 
 
 @attrs.frozen(eq=False)

@@ -102,7 +102,7 @@ def test_mistakes_are_found_when_declared(declare, error, message):
     ("declare", "fed", "error", "message"),
     [
         (lambda sd, i: sd.invert_permutation(i), [0, 2], OutOfRangeError, "below 2, got 2"),
-        (lambda sd, i: sd.invert_permutation(i), [0, 2, 2], ArgumentError, "2 more than once"),
+        (lambda sd, i: sd.invert_permutation(i), [0, 2, 2], ArgumentError, "in place of 1"),
         (lambda sd, i: sd.bincount(i), [1, -1], OutOfRangeError, "got -1"),
         (lambda sd, i: sd.bincount(i, length=2), [0, 2], OutOfRangeError, "including 2, got 2"),
         (lambda sd, i: sd.math.confusion_matrix(i * 0, i, 2), [2], OutOfRangeError, "got 2"),

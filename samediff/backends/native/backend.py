@@ -7,7 +7,7 @@ import numpy as np
 from samediff.backends.backend import Backend, Step
 from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.jit import shared_jit
-from samediff.backends.native.pool import aligned_bytes, shared_pool
+from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.region import Region
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError, SameDiffError
@@ -33,7 +33,7 @@ class NativeBackend(Backend):
             ) from error
 
     def store(self, array: Array) -> Array:
-        stored = aligned_bytes(array.nbytes).view(array.dtype).reshape(array.shape)
+        stored = aligned_empty(array.shape, array.dtype)
         stored[...] = array
         return stored
 

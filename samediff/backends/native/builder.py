@@ -5,20 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from samediff.backends.native import control_tasks
+from samediff.backends.native import control_tasks, line_tasks
 from samediff.backends.native.codegen.iota import IotaKernel
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import tasks_for
 from samediff.backends.native.matmul_tasks import Packed, Product
 from samediff.backends.native.tasks import Pointer, Task, Work
+from samediff.backends.native.transpose_tasks import transposing
 from samediff.backends.regions.buffers import Buffer, View
 from samediff.backends.regions.builder import Builder
 from samediff.backends.regions.loops import Loop
+from samediff.compiler.layout import Layout
+from samediff.graph.dtypes import BOOL
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
+from samediff.graph.sizes import typical
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.contract import contract
+from samediff.ops.primitives.running import accumulate, recurrence
 from samediff.ops.primitives.sources import iota
+from samediff.ops.primitives.take import untake
+
+_LEAST_ROW = 8  # Shorter ones are not worth sorting.
 
 
 class TaskBuilder(Builder[Work]):
@@ -45,7 +53,8 @@ class TaskBuilder(Builder[Work]):
         return builder
 
     def work_for(self, loop: Loop) -> Sequence[Work]:
-        return tasks_for(loop, self.target)
+        task = transposing(loop, self.target)
+        return [task] if task else tasks_for(loop, self.target)
 
     def _contract(self, node: Node) -> None:
         a, b = map(self.view, node.inputs)
@@ -70,9 +79,35 @@ class TaskBuilder(Builder[Work]):
         arguments = buffer.size, Pointer(buffer, reads=False, writes=True)
         self.block.work.append(Task(IotaKernel(buffer.dtype), arguments, [], buffer.size))
 
+    def _running(self, node: Node) -> None:
+        operands = [v if v.layout.is_dense else self.copied(v) for v in map(self.view, node.inputs)]
+        self.block.work.append(
+            line_tasks.running(node, operands, self.new(node.output), self.target)
+        )
+
+    def _untake(self, node: Node) -> None:
+        rows, indices = map(self.view, node.inputs)
+        shape = line_tasks.around(rows.layout.shape, node.attributes["axis"])
+        if rows.buffer.dtype == BOOL or typical(shape[2]) < _LEAST_ROW:
+            super()._untake(node)
+            return
+        layout = rows.layout.regrouped(shape)
+        if layout is None or layout.strides[2] != 1:
+            rows, layout = self.copied(rows), Layout.dense(shape)
+        rows = rows.laid_out(layout)
+        result = self.new(node.output).laid_out(
+            Layout.dense((shape[0], node.attributes["length"], shape[2]))
+        )
+        self.block.work += line_tasks.segments(
+            rows, indices, result, node.attributes["kind"], self.target
+        )
+
     methods: ClassVar[Mapping[AnyOp, Callable[..., None]]] = {
         **Builder.methods,
         contract: _contract,
         iota: _iota,
+        accumulate: _running,
+        recurrence: _running,
+        untake: _untake,
         **control_tasks.BUILDERS,
     }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import attrs
 
 from samediff.backends.native.codegen import scalars
-from samediff.backends.native.codegen.loop import Access, LoopKernel, Output, Pace
+from samediff.backends.native.codegen.loop import SHORT_PACES, Access, LoopKernel, Output
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.nest import Nest, is_multiple
 from samediff.backends.native.partials import Partial
@@ -18,7 +18,6 @@ from samediff.graph.dtypes import FLOATS
 from samediff.graph.sizes import Size, Symbol, product, size_of, typical
 
 _COST_PER_CHAIN = 20
-_PACES: dict[Size, Pace] = {0: Pace.STILL, 1: Pace.UNIT}
 
 
 def tasks_for(loop: Loop, target: Target) -> list[Task]:
@@ -66,10 +65,12 @@ class _LoopTasks:
         self, nest: Nest, pointers: Sequence[Pointer], outputs: Sequence[Output]
     ) -> tuple[LoopKernel, list[Argument]]:
         tracks = list(dict.fromkeys(map(nest.track, range(len(pointers)))))
-        paces = tuple(_PACES.get(track[-1], Pace.STRIDED) for track in tracks)
+        paces = tuple(
+            next((pace for pace in SHORT_PACES if pace == track[-1]), None) for track in tracks
+        )
         arguments: list[Argument] = [*map(nest.extent, nest.runs)]
         for track, pace in zip(tracks, paces, strict=True):
-            arguments += track if pace is Pace.STRIDED else track[:-1]
+            arguments += track if pace is None else track[:-1]
         accesses = []
         for number, (operand, pointer) in enumerate(zip(self._operands, pointers, strict=True)):
             indexing = operand.indexing
@@ -91,7 +92,13 @@ class _LoopTasks:
             return 1  # Lanes could add at the same index.
         dtypes = {instruction.dtype for instruction in self._code}
         widest = max(dtype.itemsize for dtype in [d for d in dtypes if d in FLOATS] or dtypes)
-        lanes, length = self._target.vector_bytes // max(widest, 4), nest.extents[-1]
+        is_dense = all(
+            nest.track(i)[-1] in (0, 1) and not o.indexing for i, o in enumerate(self._operands)
+        )
+        lanes, length = (
+            self._target.vector_bytes // max(widest, 1 if is_dense else 4),
+            nest.extents[-1],
+        )
         if isinstance(length, int) and length <= lanes:
             return 1 << max(length - 1, 0).bit_length()
         # A long formula is one chain of dependent instructions, whose gaps more vectors fill.
@@ -103,7 +110,11 @@ class _LoopTasks:
         return sum(scalars.COSTS.get(step.op_name, 1) for step in self._code if step.operands)
 
     def _work(self, nest: Nest, kernel: LoopKernel) -> Size:
-        each = self._cost() + 3 * len(self._operands) + 50 * kernel.tracks.count(Pace.STRIDED)
+        each = (
+            self._cost()
+            + 3 * len(self._operands)
+            + sum(50 if pace is None else 3 * (pace not in (0, 1)) for pace in kernel.tracks)
+        )
         padded = product(nest.extents[:-1]) * (nest.extents[-1] + kernel.lanes)
         return padded * each * max(16 // kernel.lanes, 1)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import attrs
 
+from samediff.backends.native.codegen.loop import SHORT_PACES
 from samediff.backends.native.tasks import Axis, Extent, Pointer, footprint
 from samediff.backends.regions.loops import Operand
 from samediff.compiler.layout import runs
@@ -17,7 +18,7 @@ _FEW_ELEMENTS = 4096
 
 def _strided_count(operands: Sequence[Operand], axis: int) -> int:
     strides = [operand.view.layout.strides[axis] for operand in operands]
-    return sum(stride not in (0, 1) for stride in strides)
+    return sum(0 if stride in (0, 1) else 1 if stride in SHORT_PACES else 2 for stride in strides)
 
 
 def is_multiple(size: Size, factor: int) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import ctypes
 import functools
+import math
 import os
 import sys
 import threading
@@ -17,14 +18,13 @@ from samediff.backends.native.codegen.machine import MAILBOX_WORDS, PoolWord
 from samediff.backends.native.jit import shared_jit
 from samediff.compiler.memory import ALIGNMENT
 from samediff.errors import BackendError
-from samediff.graph.dtypes import Array
+from samediff.graph.dtypes import Array, DType
 from samediff.threads import thread_count
 
 
-def aligned_bytes(size: int) -> Array:
-    raw = np.empty(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size]
+def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
+    raw = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
 
 
 def _yield_address() -> int:
@@ -64,7 +64,7 @@ class Pool:
         self._serve = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(
             self._code.address(machine.WORKER_ENTRY)
         )
-        self._words = aligned_bytes(8 * MAILBOX_WORDS * self.lanes).view(np.int64)
+        self._words = aligned_empty((MAILBOX_WORDS * self.lanes,), np.dtype("int64"))
         self.address = self._words.ctypes.data
         self._reset()
         atexit.register(self._stop)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from samediff.backends.backend import Run
 from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.codegen.machine import Outcome, Register, TableWord
 from samediff.backends.native.jit import shared_jit
-from samediff.backends.native.pool import aligned_bytes, shared_pool
+from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.stages import schedule
 from samediff.backends.native.table import Table
 from samediff.backends.regions.buffers import View
@@ -21,6 +22,8 @@ from samediff.graph import sizes
 from samediff.graph.dtypes import Array
 from samediff.graph.sizes import SizeValues
 from samediff.ops.checks import failure
+
+_LEAST_ALIGNED = 2**15
 
 
 class Region:
@@ -39,9 +42,12 @@ class Region:
         self._arenas: list[Array] = []
 
     def bind(self, values: SizeValues) -> Run:
-        pool, arenas, empty = shared_pool(), self._arenas, np.empty
+        pool, arenas = shared_pool(), self._arenas
         words, arena_bytes = self._table.bind(values, pool.lanes, pool.address)
         results = [(sizes.evaluate_nested(v.sizes, values), v.dtype) for v in self._outputs]
+        # Aligning costs a microsecond, and saves each vector that is stored a second cache line.
+        is_large = any(math.prod(shape) >= _LEAST_ALIGNED for shape, _ in results)
+        empty: Callable[..., Array] = aligned_empty if is_large else np.empty
         is_parallel, enter = bool(words[TableWord.POOL]), pool.run
 
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
@@ -67,7 +73,7 @@ class Region:
         return run
 
     def _new_arena(self, size: int) -> Array:
-        arena = aligned_bytes(size)
+        arena = aligned_empty((size,), np.dtype("uint8"))
         arena[: self._table.header_bytes] = 0
         return arena
 

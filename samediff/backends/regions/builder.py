@@ -18,7 +18,7 @@ from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.calls import after
 from samediff.ops.primitives.patches import disjoint_parts, unpatch
-from samediff.ops.primitives.reduce import neutral_element, reduce
+from samediff.ops.primitives.reduce import accumulator_dtype, neutral_element, reduce
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import join, unwindow, with_size
 
@@ -206,12 +206,19 @@ class Builder(abc.ABC, Generic[W]):
         self.add(loop)
 
     def _untake(self, node: Node) -> None:
-        rows, table = self.view(node.inputs[0]), self.new(node.output)
-        kind = node.attributes["kind"]
-        self.add(Loop.filling(table, neutral_element(kind, node.output.dtype)))
+        rows, result, kind = (
+            self.view(node.inputs[0]),
+            self.new(node.output),
+            node.attributes["kind"],
+        )
+        wide = accumulator_dtype(kind, node.output.dtype)
+        table = result if wide == node.output.dtype else View.new(wide, node.output.sizes)
+        self.add(Loop.filling(table, neutral_element(kind, wide)))
         loop, places, indexing = self._indexed(node, table, rows)
-        loop.store(places, loop.load(rows), kind, indexing)
+        loop.store(places, loop.converted(loop.load(rows), wide), kind, indexing)
         self.add(loop)
+        if table is not result:
+            self.add(Loop.copying(table, result))
 
     methods: ClassVar[Mapping[AnyOp, Callable[..., None]]] = {
         join: _join,

@@ -78,7 +78,8 @@ class Loop:
     @classmethod
     def copying(cls, source: View, destination: View, *, is_piece: bool = False) -> Loop:
         loop = cls(destination.layout.shape)
-        loop.operands.append(Operand(destination, loop.load(source), True, is_piece=is_piece))
+        value = loop.converted(loop.load(source), destination.buffer.dtype)
+        loop.operands.append(Operand(destination, value, True, is_piece=is_piece))
         return loop
 
     @classmethod
@@ -98,6 +99,10 @@ class Loop:
         value = self.add(Instruction("load", view.buffer.dtype, (), len(self.operands)))
         self.operands.append(Operand(view, value, indexing=indexing))
         return value
+
+    def converted(self, value: int, dtype: DType) -> int:
+        is_same = self.code[value].dtype == dtype
+        return value if is_same else self.add(Instruction("convert", dtype, (value,)))
 
     def compute(self, node: Node, operands: Sequence[int]) -> int:
         if node.op.op_name == "checked":

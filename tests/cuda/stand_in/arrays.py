@@ -104,11 +104,11 @@ PROPERTIES = "shape dtype size nbytes itemsize ndim strides flags T real imag"
 METHODS = "reshape transpose swapaxes diagonal view copy astype ravel any all min max argmax sum"
 OPERATORS = """
     add radd sub rsub mul rmul truediv rtruediv
-    mod matmul and or invert neg abs lt le gt ge eq ne
+    floordiv lshift mod matmul and or invert neg abs lt le gt ge eq ne
 """
 FUNCTIONS = """
     arange argsort argwhere ascontiguousarray broadcast_to eye full stack take_along_axis where
-    zeros zeros_like cumsum cumprod empty_like partition flatnonzero searchsorted
+    zeros zeros_like cumsum cumprod empty_like sort flatnonzero searchsorted
 """
 UFUNCS = "exp fmin isfinite isnan log power"
 LINALG = "cholesky det eig eigh eigvals eigvalsh inv norm qr slogdet solve svd"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import enum
+from typing import TypeAlias
 
 import attrs
 import numpy as np
@@ -15,13 +15,11 @@ from samediff.backends.regions.loops import REDUCERS, Instruction
 from samediff.graph.dtypes import BOOL, HALVES, DType
 from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, neutral_element
 
+Pace: TypeAlias = int | None
+"""An operand's stride along the innermost loop. None is one that is an argument."""
 
-class Pace(enum.Enum):
-    """How an operand moves along the innermost loop."""
-
-    STILL = enum.auto()
-    UNIT = enum.auto()
-    STRIDED = enum.auto()
+SHORT_PACES = (-1, 0, 1, 2, 3, 4)
+"""At these, a vector's elements lie close enough together to be moved as one and shuffled."""
 
 
 @attrs.frozen
@@ -75,9 +73,7 @@ class _Emitter:
         self.kernel, self.target = kernel, target
         function = self.function = KernelFunction()
         self.extents = function.integers(kernel.rank)
-        self.strides = [
-            function.integers(kernel.rank - (p is not Pace.STRIDED)) for p in kernel.tracks
-        ]
+        self.strides = [function.integers(kernel.rank - (p is not None)) for p in kernel.tracks]
         self.pointers, self.index_arguments = [], []
         for access in kernel.accesses:
             self.pointers.append(function.pointer())
@@ -93,7 +89,7 @@ class _Emitter:
 
     def _is_still(self, access: int) -> bool:
         """Whether the access touches a single element in a whole row."""
-        return self._pace(access) is Pace.STILL and self.kernel.accesses[access].index is None
+        return self._pace(access) == 0 and self.kernel.accesses[access].index is None
 
     def _is_uniform(self, number: int) -> bool:
         instruction = self.kernel.code[number]
@@ -163,8 +159,7 @@ class _Emitter:
                 continue
             if output.accumulates:
                 value = self._combine(output, self._load(output.access), value)
-            address, active = self._address(output.access)
-            address.store(_to_memory(value), active)
+            self._store(output.access, _to_memory(value))
         return list(total_of.values())
 
     def _compute(self, number: int, instruction: Instruction) -> Value:
@@ -197,15 +192,16 @@ class _Emitter:
         """A pointer to consecutive elements, or one for each lane; and the lanes to touch."""
         access, pace, lanes = self.kernel.accesses[number], self._pace(number), self.kernel.lanes
         element, row, mask = memory_element(access.dtype), self.rows[number], self.mask
-        offset = self.function.constant(I64, 0) if pace is Pace.STILL else self.position
-        is_consecutive = pace is Pace.UNIT or lanes == 1
+        offset = self.function.constant(I64, 0) if pace == 0 else self.position
+        is_consecutive = pace == 1 or lanes == 1
         if access.index is not None:
             is_consecutive = is_consecutive and (lanes == 1 or self._is_uniform(access.index))
         if not is_consecutive:
-            steps = range(lanes) if pace is not Pace.STILL else [0] * lanes
-            offset = self.function.vector("i64", steps) + offset
-        if pace is Pace.STRIDED:
-            offset = offset * self.strides[access.track][-1]
+            offset = (
+                self.function.vector("i64", range(lanes) if pace != 0 else [0] * lanes) + offset
+            )
+        if pace not in (0, 1):
+            offset = offset * (pace or self.strides[access.track][-1])
         if access.index is not None:
             # After a failed check the run goes on to the end of its stage, so this must be safe.
             index, (stride, length) = self.values[access.index], self.index_arguments[number]
@@ -217,11 +213,39 @@ class _Emitter:
             offset = offset + (index.lane(0) if is_consecutive else index) * stride
         return row.at(element, offset), mask
 
+    def _stretch(self, number: int) -> tuple[Value, list[int], Value | None] | None:
+        """At a short pace: where a vector's memory starts, each lane's place in it, its mask."""
+        access, pace, lanes = self.kernel.accesses[number], self._pace(number), self.kernel.lanes
+        if pace is None or pace in (0, 1) or lanes == 1 or access.index is not None:
+            return None
+        lowest = min(pace, 0) * (lanes - 1)
+        places = [lane * pace - lowest for lane in range(lanes)]
+        start = self.rows[number].at(memory_element(access.dtype), self.position * pace + lowest)
+        if self.mask is None and pace == -1:
+            return start, places, None
+        return (
+            start,
+            places,
+            _spread(self.mask or self.function.constant(Type("i1", lanes), 1), places),
+        )
+
+    def _store(self, number: int, value: Value) -> None:
+        if stretch := self._stretch(number):
+            start, places, mask = stretch
+            start.store(_spread(value, places), mask)
+        else:
+            address, mask = self._address(number)
+            address.store(value, mask)
+
     def _load(self, number: int) -> Value:
         access = self.kernel.accesses[number]
         element = memory_element(access.dtype)
         if self._is_still(number):
             value = self.rows[number].load(Type(element)).splat(self.kernel.lanes)
+        elif stretch := self._stretch(number):
+            start, places, mask = stretch
+            whole = start.load(Type(element, _covering(places)), mask)
+            value = whole.shuffle(whole, places)
         else:
             address, mask = self._address(number)
             value = address.load(Type(element, self.kernel.lanes), mask)
@@ -238,6 +262,18 @@ class _Emitter:
         elif dtype != self._accumulator(output):
             total = scalars.convert(total, self._accumulator(output), dtype)
         address.store(_to_memory(total))
+
+
+def _covering(places: list[int]) -> int:
+    return 1 << max(places).bit_length()
+
+
+def _spread(value: Value, places: list[int]) -> Value:
+    """Each lane at its place, with zeros between them."""
+    lanes = {place: lane for lane, place in enumerate(places)}
+    return value.shuffle(
+        value.like(0), [lanes.get(i, len(places)) for i in range(_covering(places))]
+    )
 
 
 def _to_memory(value: Value) -> Value:

@@ -7,6 +7,7 @@ import attrs
 from samediff.backends.native.codegen.ir import Type, Value
 from samediff.backends.native.codegen.kernel import KernelFunction, memory_element
 from samediff.backends.native.codegen.target import Target
+from samediff.backends.native.codegen.transpose import load_transposed
 from samediff.graph.dtypes import DType
 
 # Summing in blocks keeps a panel of B in cache, and the rounding error of a long sum small.
@@ -134,9 +135,11 @@ class PackKernel:
                 with function.loop(0, columns, lanes) as across, function.loop(0, k, lanes) as down:
                     start = read + (panels.index + across.index) * stride + down.index
                     rows, length = columns - across.index, k - down.index
-                    square = _load_square(source.at(element, start), vector, stride, rows, length)
+                    square = load_transposed(
+                        source.at(element, start), vector, stride, rows, length
+                    )
                     place = panel.at(element, down.index * width + across.index)
-                    for row in _transposed(square):
+                    for row in square:
                         place.store(row)
                         place = place.at(element, width)
             else:
@@ -147,28 +150,3 @@ class PackKernel:
                     panel.at(element, down.index * width + across.index).store(row)
             panels.carried = [panel.at(element, panel_stride)]
         return function.finish()
-
-
-def _load_square(
-    corner: Value, vector: Type, stride: Value, rows: Value, length: Value
-) -> list[Value]:
-    """As many vectors as one has lanes. Past `rows` it repeats the last one."""
-    mask, last = corner.function.first_lanes(vector.lanes, length), (rows - 1) * stride
-    offsets = [stride.like(0)]
-    for _ in range(vector.lanes - 1):
-        offsets.append(offsets[-1].equals(last).select(last, offsets[-1] + stride))
-    return [corner.at(vector.element, offset).load(vector, mask) for offset in offsets]
-
-
-def _transposed(square: list[Value]) -> list[Value]:
-    """Swaps ever smaller off-diagonal blocks."""
-    lanes, square = len(square), list(square)
-    size = lanes // 2
-    while size:
-        upper = [j + lanes - size if j & size else j for j in range(lanes)]
-        lower = [j + lanes if j & size else j + size for j in range(lanes)]
-        for i in (i for i in range(lanes) if not i & size):
-            a, b = square[i], square[i + size]
-            square[i], square[i + size] = a.shuffle(b, upper), a.shuffle(b, lower)
-        size //= 2
-    return square

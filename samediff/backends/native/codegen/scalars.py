@@ -84,6 +84,8 @@ def _to_half(x: Value, target: DType) -> Value:
 
 
 def convert(x: Value, source: DType, target: DType) -> Value:
+    if source == target:
+        return x
     if source in HALVES:
         return convert(_from_half(x, source), FLOAT32, target)
     if target in HALVES:
