@@ -13,7 +13,7 @@ import numpy as np
 Result = dict[str, Any]
 
 # glibc otherwise hands large blocks back after each step, and the page faults slow some peers.
-_KEEP_MEMORY = {
+KEEP_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": "2000000000",
     "MALLOC_TRIM_THRESHOLD_": "4000000000",
     "MALLOC_TOP_PAD_": "268435456",
@@ -47,7 +47,7 @@ def in_process(module: str, *arguments: str, **environment: str) -> Result | Non
 
 def best_of_both_allocators(module: str, *arguments: str) -> Result | None:
     usual = in_process(module, *arguments)
-    kept = usual and in_process(module, *arguments, **_KEEP_MEMORY)
+    kept = usual and in_process(module, *arguments, **KEEP_MEMORY)
     return usual and kept and usual | {"ms": min(usual["ms"], kept["ms"])}
 
 

@@ -7,6 +7,7 @@ A ratio is our time over the peer's. Both take NumPy's memory as it is, and give
 import argparse
 import fnmatch
 import operator
+import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.harness import median_ms
+from benchmarks.harness import KEEP_MEMORY, median_ms
 from benchmarks.op_cases import LARGE, SMALL, Case, all_cases, normal
 from samediff import SameDiff
 
@@ -117,4 +118,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    if not KEEP_MEMORY.keys() <= os.environ.keys():  # Page faults would swamp either side.
+        os.execve(sys.executable, sys.orig_argv, os.environ | KEEP_MEMORY)
     main()

@@ -71,12 +71,12 @@ class _Products:
     across: tuple[int, ...]
 
     @classmethod
-    def of(cls, geometry: Geometry, shape: Shape, kernel: Shape) -> _Products:
+    def of(cls, geometry: Geometry, shape: Shape, kernel: Shape, least: int = 0) -> _Products:
+        """A product has `least` columns or more, and enough to fill its vectors."""
         sizes, places = geometry.patches_shape(shape, kernel[2:]), tuple(range(2, len(shape)))
-        least = max(_LEAST_COLUMNS, typical(kernel[0]) // geometry.groups)
 
         def is_wide(axes: Sequence[int]) -> bool:
-            return typical(product(sizes[axis] for axis in axes)) >= least
+            return typical(product(sizes[axis] for axis in axes)) >= max(least, _LEAST_COLUMNS)
 
         if is_wide(places[1:]) and typical(product(sizes[1:])) > _MOST_CACHED:
             return cls(geometry, sizes, (2, 0), places[1:])
@@ -153,7 +153,8 @@ def _turned(kernel: SDVariable, groups: int) -> SDVariable:
 @composite()
 def convolve_for_kernel(x: Operand, y: Operand, geometry: Geometry, shape: Shape) -> SDVariable:
     """The adjoint of `convolve` in its kernel, which has the shape."""
-    products = _Products.of(geometry, x.sizes, shape)
+    # The gradient of each slice should take no more room than its patches.
+    products = _Products.of(geometry, x.sizes, shape, typical(shape[0]) // geometry.groups)
     # This way round, it is the smaller operand that has to be transposed.
     parts = contract(products.columns(x), swap_last_axes(products.matrices(y)))
     return regroup(swap_last_axes(reduce(parts, "sum", [*range(len(products.sliced))])), shape)

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from samediff.errors import ShapeError
 from samediff.graph.dtypes import FLOATS
-from samediff.graph.op import composite
+from samediff.graph.op import Gradients, composite
 from samediff.graph.registry import Family
 from samediff.graph.signature import Independent, Indices, Name, Operand
+from samediff.graph.sizes import Size
 from samediff.graph.types import describe, normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import broadcast_axes
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
-from samediff.ops.primitives.sources import iota
+from samediff.ops.primitives.patches import patches
 from samediff.ops.primitives.take import take
+from samediff.ops.primitives.views import move_axis, regroup, unwindow, with_size
 from samediff.ops.stochastic.discrete_distributions import integers
 from samediff.ops.stochastic.distributions import given_sizes, probability
 from samediff.ops.stochastic.generator import up_to_one
@@ -59,5 +61,23 @@ def random_crop(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
         # Declared even where it can only be 0, so that no axis's draw depends on the others' sizes.
         start = integers.on(graph)(0, x.sizes[axis] - size + 1)
         if not graph.facts.at_most(x.sizes[axis], size):
-            x = take(x, start + iota.on(graph)(size), axis)
+            x = cropped(x, start, axis, size)
     return x
+
+
+@composite(only_moves_data=True)
+def cropped(x: Operand, start: Indices, axis: int, size: Size) -> SDVariable:
+    """`size` elements along the axis, from a start that the caller has brought into range."""
+    last = x.rank - 1
+    chosen = take(patches(move_axis(x, axis, last), [size], [1], [1]), regroup(start, [1]), last)
+    return move_axis(regroup(chosen, with_size(chosen.sizes, last)), last, axis)
+
+
+@cropped.do_diff
+def _cropped_diff(
+    x: SDVariable, start: SDVariable, axis: int, size: Size, grad: SDVariable
+) -> Gradients:
+    length = x.sizes[axis]
+    room = length - size
+    starts, shape = with_size((0,) * x.rank, axis, room), with_size(x.sizes, axis, length + room)
+    return cropped(unwindow(grad, starts, [1] * x.rank, shape), -start + room, axis, length), None

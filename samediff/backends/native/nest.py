@@ -14,11 +14,17 @@ from samediff.graph.sizes import Shape, Size, product, typical
 
 _ENOUGH_ROWS = 16
 _FEW_ELEMENTS = 4096
+_FEW_LANES = 4
 
 
-def _strided_count(operands: Sequence[Operand], axis: int) -> int:
-    strides = [operand.view.layout.strides[axis] for operand in operands]
-    return sum(0 if stride in (0, 1) else 1 if stride in SHORT_PACES else 2 for stride in strides)
+def _cost_as_inner(space: Shape, operands: Sequence[Operand], axis: int) -> tuple[bool, int]:
+    """Best is a loop that fills its vectors and gathers nothing, else the one that gathers least."""
+    strides = [operand.view.layout.strides for operand in operands]
+    paces = [each[axis] for each in strides if each[axis] not in (0, 1)]
+    gathered = sum(pace not in SHORT_PACES for pace in paces)
+    run = next(run for run in runs(space, strides) if axis in run)
+    length = typical(product(space[run.start : axis + 1]))
+    return bool(gathered) or length <= _FEW_LANES, len(paces) + gathered
 
 
 def is_multiple(size: Size, factor: int) -> bool:
@@ -42,8 +48,9 @@ class Nest:
     @classmethod
     def of(cls, space: Shape, operands: Sequence[Operand]) -> Nest:
         kept = [axis for axis, size in enumerate(space) if size != 1]
-        # The innermost loop is the one along which the fewest operands have to be gathered.
-        inner = min(reversed(kept), key=lambda axis: _strided_count(operands, axis), default=None)
+        inner = min(
+            reversed(kept), key=lambda axis: _cost_as_inner(space, operands, axis), default=None
+        )
         kept.sort(key=lambda axis: axis == inner)
         space = tuple(space[axis] for axis in kept) or (1,)
         strides = [tuple(o.view.layout.strides[axis] for axis in kept) or (1,) for o in operands]

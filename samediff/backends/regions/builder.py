@@ -17,7 +17,7 @@ from samediff.graph.sizes import Size, product
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.calls import after
-from samediff.ops.primitives.patches import disjoint_parts, unpatch
+from samediff.ops.primitives.patches import disjoint_parts, patches, unpatch
 from samediff.ops.primitives.reduce import accumulator_dtype, neutral_element, reduce
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import join, unwindow, with_size
@@ -35,6 +35,7 @@ class Builder(abc.ABC, Generic[W]):
         self.views = dict(views)
         self.block: Block[W] = Block()
         self.protects = protects
+        self._repeating: set[SDVariable] = set()
         self._given = {view.buffer for view in views.values()}
 
     @classmethod
@@ -63,6 +64,9 @@ class Builder(abc.ABC, Generic[W]):
                 self._fused(item)
             else:
                 self.methods[item.op](self, item)
+            # Patches are cheaper to copy again, in cache, than to keep for their next user.
+            while self._repeating:
+                del self.views[self._repeating.pop()]
         for variable, buffer in outputs:
             if not self._is_movable(view := self.view(variable)):
                 view = self.copied(view)
@@ -85,6 +89,8 @@ class Builder(abc.ABC, Generic[W]):
         for node in nodes_for([variable], lambda v: v in self.views or v.stored is not None):
             source = self.view(node.inputs[0])
             layout = source.layout.viewed_by(node)
+            if node.op is patches or node.inputs[0] in self._repeating:
+                self._repeating.add(node.output)
             if layout is None:
                 source, layout = self.copied(source), Layout.dense(node.output.sizes)
             self.views[node.output] = source.laid_out(layout)

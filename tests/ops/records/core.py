@@ -541,6 +541,10 @@ RECORDS = {
         Case(normal(2, 2, 2, 3, 2), (2, 3), (1, 2), (2, 6, 6)),
         Case(normal(2, 3, 2, 2), (2, 2), (1, 1), (4, 6)),
     ),
+    "cropped": structural(
+        lambda x, start, axis, size: x[:, start : start + size],
+        Case(normal(2, 5, 3), np.array(1), 1, 3),
+    ),
     "window_max": structural(max_pool, Case(normal(2, 4, 5), (2, 2), (1, 2))),
     "gates": Record(
         lambda x: x[:, :2] * x[:, 4:], [Case(normal(3, 6))], declare=two_of_three_gates
