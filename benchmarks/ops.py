@@ -9,6 +9,7 @@ import fnmatch
 import operator
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -60,7 +61,7 @@ def calls(name: str, case: Case, side: int) -> Iterator[tuple[str, Call, Call]]:
     }
     if not moving:
         return
-    seeds = {i: normal(*y.shape) for i, y in moving.items()}
+    seeds = {i: normal(*y.shape, seed=99) for i, y in moving.items()}
     fed = [sd.placeholder(f"seed{i}", seed.shape) for i, seed in seeds.items()]
     parts = (
         sd.gradients(ys[i], [xs[j] for j in free], seed) for i, seed in zip(seeds, fed, strict=True)
@@ -93,10 +94,15 @@ def agree(ours: Any, theirs: Any) -> bool:
     return True
 
 
+def undisturbed_ms(call: Call, seconds: float) -> float:
+    time.sleep(seconds / 2)  # The other engine's threads spin for a while, and would hold a core.
+    return median_ms(call, seconds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'linalg.*'")
-    parser.add_argument("--seconds", type=float, default=0.03, help="for each timing")
+    parser.add_argument("--seconds", type=float, default=0.1, help="for each large timing")
     parser.add_argument("--check", action="store_true", help="only compare the small results")
     arguments = parser.parse_args()
     rows = []
@@ -104,11 +110,12 @@ def main() -> None:
         if not any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns):
             continue
         for size, side in [("small", SMALL), ("large", LARGE)][: 1 if arguments.check else 2]:
+            seconds = arguments.seconds / (1 if side == LARGE else 10)
             for direction, ours, theirs in calls(name, case, side):
                 if not agree(ours(), theirs()) and case.is_comparable:
                     print(f"{name} {size} {direction}: the results differ", file=sys.stderr)
                 if not arguments.check:
-                    a, b = (median_ms(call, arguments.seconds) for call in (ours, theirs))
+                    a, b = (undisturbed_ms(call, seconds) for call in (ours, theirs))
                     rows.append((a / b, f"{name} {size} {direction}: {a:.3g} ms, peer {b:.3g} ms"))
     for ratio, line in sorted(rows, reverse=True):
         print(f"{ratio:6.2f} {line}")

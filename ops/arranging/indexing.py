@@ -40,7 +40,14 @@ def nonzero(x: Operand, *, name: Name = None) -> TensorType:
 
 @nonzero.computes
 def _nonzero(xp: Any, x: Array) -> Any:
-    return xp.argwhere(x).T.astype(INT64, order="C")
+    # Flat, and on bools, the search is several times as fast.
+    rest = xp.flatnonzero(x.astype(bool, copy=False)).astype(INT64, copy=False)
+    result = xp.empty((x.ndim, len(rest)), INT64)
+    for axis in reversed(range(1, x.ndim if x.size else 0)):
+        above = rest // x.shape[axis]
+        result[axis], rest = rest - above * x.shape[axis], above
+    result[:1] = rest
+    return result
 
 
 def _from_front(facts: Facts, index: int, length: Size) -> Size:

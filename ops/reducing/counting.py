@@ -10,11 +10,11 @@ from typing import Any
 from samediff.errors import ArgumentError, OutOfRangeError
 from samediff.graph.dtypes import INT64
 from samediff.graph.op import Gradients, composite
+from samediff.graph.operands import as_variable
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import open_size, product
 from samediff.graph.types import TensorType, as_integer
 from samediff.graph.variable import SDVariable
-from samediff.ops.arranging.broadcasting import ones_like
 from samediff.ops.arranging.indexing import gather, nonzero
 from samediff.ops.arranging.shaping import require_shape, squeeze
 from samediff.ops.checks import checked, in_range
@@ -23,7 +23,7 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import isnan
 from samediff.ops.primitives.running import neighbours
 from samediff.ops.primitives.take import take, untake
-from samediff.ops.primitives.views import regroup, unwindow
+from samediff.ops.primitives.views import expand, regroup, unwindow
 from samediff.ops.reducing.cumulative import cumsum, flattened
 from samediff.ops.reducing.reductions import reduced, widened_integers
 from samediff.ops.reducing.sorting import argsort, require_vector, searchsorted, sort
@@ -54,7 +54,7 @@ def tally(weights: Operand, length: Indices, indices: Sequence[Indices]) -> SDVa
     cells = size
     for along in others:
         flat, cells = flat * size + along, cells * size
-    return regroup(untake(weights, flat, 0, cells), [size] * len(indices))
+    return regroup(untake(expand(weights, flat.sizes), flat, 0, cells), [size] * len(indices))
 
 
 @tally.infers
@@ -75,8 +75,9 @@ def _tallied(
     indices: Sequence[SDVariable], weights: SDVariable | None, length: int | None, least: int = 0
 ) -> SDVariable:
     if weights is None:
-        weights = ones_like(cast(indices[0], INT64))
-    require_shape("weights", weights, indices[0].sizes)
+        weights = as_variable(indices[0].graph.current, 1)
+    else:
+        require_shape("weights", weights, indices[0].sizes)
     size: Any = least if length is None else length
     if as_integer(size, "the length") < 0:
         raise ArgumentError(f"expected a length of 0 or more, got {size}")

@@ -15,7 +15,7 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.patches import patches
 from samediff.ops.primitives.take import take
-from samediff.ops.primitives.views import move_axis, regroup, unwindow, with_size
+from samediff.ops.primitives.views import regroup, unwindow, with_size
 from samediff.ops.stochastic.discrete_distributions import integers
 from samediff.ops.stochastic.distributions import given_sizes, probability
 from samediff.ops.stochastic.generator import up_to_one
@@ -68,9 +68,8 @@ def random_crop(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
 @composite(only_moves_data=True)
 def cropped(x: Operand, start: Indices, axis: int, size: Size) -> SDVariable:
     """`size` elements along the axis, from a start that the caller has brought into range."""
-    last = x.rank - 1
-    chosen = take(patches(move_axis(x, axis, last), [size], [1], [1]), regroup(start, [1]), last)
-    return move_axis(regroup(chosen, with_size(chosen.sizes, last)), last, axis)
+    shape, ones = with_size(x.sizes, axis, size), [1] * (x.rank - axis)
+    return regroup(take(patches(x, shape[axis:], ones, ones), regroup(start, [1]), axis), shape)
 
 
 @cropped.do_diff

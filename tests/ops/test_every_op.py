@@ -5,6 +5,7 @@ import doctest
 import numpy as np
 import pytest
 
+from benchmarks.op_cases import all_cases
 from samediff import SameDiff, check_gradients, ops
 from samediff.graph.dtypes import FLOATS, as_dtype
 from samediff.graph.inference import as_tuple
@@ -204,3 +205,11 @@ def test_documentation(op_name):
         op.__doc__, {"SameDiff": SameDiff}, op_name, None, 0
     )
     assert doctest.DocTestRunner().run(examples).failed == 0
+
+
+def test_every_public_op_is_benchmarked():
+    from tests.ops.catalogue import public_ops  # noqa: PLC0415 - it imports this module
+
+    cases = all_cases()
+    timed = {op for name, op in public_ops().items() if name in cases}
+    assert [name for name, op in public_ops().items() if op not in timed] == []
