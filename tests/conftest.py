@@ -11,7 +11,8 @@ from tests.cuda import stand_in
 
 # Tests neither read nor fill the user's kernel cache.
 _cache = tempfile.TemporaryDirectory(prefix="samediff-tests-")
-os.environ["SAMEDIFF_CACHE_DIR"] = _cache.name
+if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers share that of the process that starts them.
+    os.environ["SAMEDIFF_CACHE_DIR"] = _cache.name
 os.environ.pop("SAMEDIFF_BACKEND", None)
 
 hypothesis.settings.register_profile(

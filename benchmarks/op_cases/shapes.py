@@ -65,6 +65,7 @@ CASES = {
     "split": Case(lambda t, x: x.chunk(4, 1), ours=given(4, 1)),
     "squeeze": Case(lambda t, x: x.squeeze(1), lambda n: [normal(n, 1, n)], given(1)),
     "stack": Case(lambda t, *xs: t.stack(xs), matrices(2), as_list),
+    "stop_gradient": Case(lambda t, x: x.detach()),
     "tile": Case(lambda t, x: x.tile(2, 2), lambda n: [normal(n // 2, n // 2)], given((2, 2))),
     "transpose": Case(lambda t, x: x.T),
     "unstack": Case(lambda t, x: x.unbind(1), lambda n: [normal(n, 4, n // 4)], given(1)),

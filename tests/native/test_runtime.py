@@ -9,7 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from samediff import BackendError, SameDiff, TrainingConfig
+from samediff import BackendError, SameDiff, TrainingConfig, ops
 from samediff.backends.native import jit
 from samediff.backends.native.pool import shared_pool
 from samediff.threads import cpu_quota, thread_count
@@ -162,7 +162,11 @@ def test_the_thread_count(monkeypatch, tmp_path):
 @pytest.mark.parametrize("level", ["avx2", "sse4"])
 def test_kernels_for_older_processors(level):
     files = [str(ROOT / "tests" / name) for name in ("test_kernels.py", "ops/test_every_op.py")]
-    chosen = "native and (matmul_in or reductions_along or (test_values and not bfloat16))"
+    # Other ops only combine the primitives.
+    primitives = " or ".join(
+        f"-{op.op_name}]" for op in ops.all_ops() if op.is_primitive and op.is_built_in
+    )
+    chosen = f"native and (test_kernels or (test_values and not bfloat16 and ({primitives})))"
     arguments = ["-q", "-p", "no:cacheprovider", "-k", chosen, *files]
     printed = run_python(
         f"import pytest; raise SystemExit(pytest.main({arguments}))", SAMEDIFF_CPU=level

@@ -49,7 +49,7 @@ SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, 2.5, -2.5, 100.0, -100.0, np.inf, -np.
 SPECIAL_PAIRS = Case(SPECIAL[:, None], SPECIAL)
 SHAPES = [(), (37,), (3, 1, 5), (0, 4)]
 PAIRS = [((), ()), ((3, 18), (18,)), ((2, 1, 3), (4, 1)), ((), (5,)), ((0, 3), (1,))]
-INTEGER_DTYPES = ["int8", "uint8", "int16", "int32", "uint32", "int64", "uint64"]
+INTEGER_DTYPES = ["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"]
 
 
 def extremes(dtype):
