@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, TypeAlias, T
 import attrs
 import numpy as np
 
-from samediff.backends.locking import ReadWriteLock
+from samediff.backends.locking import ReadWriteLock, Turns
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
 from samediff.graph.dtypes import Array, DType
@@ -50,7 +50,7 @@ class Backend:
         self.name = name
         self.xp = xp
 
-    def new_lock(self) -> ReadWriteLock:
+    def new_lock(self) -> ReadWriteLock | Turns:
         """One for a graph. Programs run, and values are read and overwritten, only under it."""
         return ReadWriteLock()
 

@@ -11,6 +11,8 @@ from samediff.errors import GraphError
 A = TypeVar("A")
 R = TypeVar("R")
 
+_CHANGED_WITHIN = "expected no variable to be changed from within a run of its graph"
+
 
 class ReadWriteLock:
     """Takes functions, as a context manager would double the cost of a small call.
@@ -38,7 +40,7 @@ class ReadWriteLock:
     def writing(self, function: Callable[[A], R], argument: A) -> R:
         thread = threading.get_ident()
         if thread == self._writer or thread in self._readers:
-            raise GraphError("expected no variable to be changed from within a run of its graph")
+            raise GraphError(_CHANGED_WITHIN)
         with self._gate:
             try:
                 self._writer = thread
@@ -50,17 +52,28 @@ class ReadWriteLock:
                 self._writer = None
 
 
-class LockWithinTurns(ReadWriteLock):
-    """For a device that serves one call at a time. Its turn comes first, or two could deadlock."""
+class Turns:
+    """The lock for a device that serves one call at a time, and so needs no other."""
 
     def __init__(self, serving: Callable[..., Any]) -> None:
-        super().__init__()
         self._serving = serving
+        self._is_held = False
 
     def reading(self, function: Callable[[A], R], argument: A) -> R:
-        result: R = self._serving(super().reading, function, argument)
+        result: R = self._serving(self._holding, function, argument, False)
         return result
 
     def writing(self, function: Callable[[A], R], argument: A) -> R:
-        result: R = self._serving(super().writing, function, argument)
+        result: R = self._serving(self._holding, function, argument, True)
         return result
+
+    def _holding(self, function: Callable[[A], R], argument: A, writes: bool) -> R:
+        if self._is_held:
+            if writes:
+                raise GraphError(_CHANGED_WITHIN)
+            return function(argument)
+        try:
+            self._is_held = True
+            return function(argument)
+        finally:
+            self._is_held = False

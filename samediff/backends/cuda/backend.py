@@ -14,7 +14,7 @@ from samediff.backends.cuda.builder import CONVOLUTIONS, WorkBuilder
 from samediff.backends.cuda.device import current_device
 from samediff.backends.cuda.program import DeviceProgram, send
 from samediff.backends.cuda.region import Arena, Region
-from samediff.backends.locking import LockWithinTurns, ReadWriteLock
+from samediff.backends.locking import Turns
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError
 from samediff.graph.dtypes import FLOATS, LIST, Array
@@ -42,8 +42,8 @@ class CudaBackend(Backend):
         self.device = current_device()
         self._arena = Arena()
 
-    def new_lock(self) -> ReadWriteLock:
-        return LockWithinTurns(self.device.serving)
+    def new_lock(self) -> Turns:
+        return Turns(self.device.serving)
 
     def serving(self, function: Callable[..., R], *arguments: Any) -> R:
         return self.device.serving(function, *arguments)

@@ -22,6 +22,7 @@ _MOST_OWN_TRAFFIC = 100_000
 # A sweep is several times as fast where the right operand lies row by row.
 _WORTH_TRANSPOSING = 4
 _LEAST_COLUMNS = 16
+_MOST_THIN = 256
 _LONGEST_UNSPLIT = 4000  # Nanoseconds for one block.
 _LEAST_CHUNK = 32
 _LONGEST_PRODUCT = 4096  # A longer sum in float32 would lose accuracy.
@@ -76,7 +77,14 @@ class _Chooser:
             each <= _MOST_OWN_MULTIPLICATIONS
             and each * dtype.itemsize <= _MOST_OWN_TRAFFIC * sharing
         )
-        if is_small or dtype not in FLOATS or max(batch, rows, columns, depth) > LARGEST_INT:
+        # Long, thin products are both faster and more accurate as split sweeps.
+        is_thin = rows * columns <= _MOST_THIN and depth >= _LONGEST_PRODUCT
+        if (
+            is_small
+            or is_thin
+            or dtype not in FLOATS
+            or max(batch, rows, columns, depth) > LARGEST_INT
+        ):
             uses = sharing * (
                 sizing(self.scan.length) if self.scan and self.scan.leaves_alone(b.buffer) else 1
             )
