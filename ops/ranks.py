@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from samediff.errors import ShapeError
+from samediff.graph.draws import open_key
 from samediff.graph.inference import as_tuple
 from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Shape, open_size
@@ -33,7 +34,8 @@ def with_ranks(**ranks: int) -> Callable[[Composite], Composite]:
         @op.infers
         def _types(**arguments: Any) -> list[TensorType]:
             given = {name: arguments[name] for name in ranks if arguments[name] is not None}
-            with next(iter(given.values())).graph.current.child() as trial:
+            graph = next(iter(given.values())).graph.current
+            with graph.child() as trial, trial.drawing_from(open_key(trial)):
                 for name, operand in given.items():
                     if operand.type.shape is None:
                         shape = tuple(open_size() for _ in range(ranks[name]))

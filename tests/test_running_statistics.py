@@ -133,3 +133,16 @@ def test_statistics_that_hold_no_value_cannot_be_updated():
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         SameDiff("numpy").nn.batch_norm(BATCH, **arguments)
+
+
+def test_a_running_variance_that_float16_cannot_hold_is_an_error(backend):
+    sd = SameDiff(backend, dtype="float16")
+    mean, variance = sd.constant("mean", [0.0]), sd.constant("variance", [60_000.0])
+    y = sd.nn.batch_norm(
+        sd.placeholder("x", (None, 1)), sd.var("gain", [1.0]), None, mean, variance
+    )
+    sd.set_loss_variables(sd.mean(y * y))
+    sd.training_config = TrainingConfig(updater=Adam())
+    with pytest.raises(NotFiniteError, match="running statistic.*float32"):
+        sd.fit_batch({"x": [[-300], [400]]})
+    assert [v.value.item() for v in (mean, variance, sd["gain"])] == [0, 60_000, 1]

@@ -105,6 +105,7 @@ def dot_product_attention(
         causal: Query i sees only the keys up to and including key i.
         mask: It broadcasts to (batch, heads, queries, keys). Bools are true where a query sees a
             key, and floats are added to the scaled scores. A query that sees no key gives zeros.
+            Masked keys and values still have to be finite.
         scale: ``1 / sqrt(depth)`` by default.
         dropout: The rate at which weights are dropped in training mode.
 

@@ -190,3 +190,15 @@ def test_attention_drops_weights_only_in_training(sd64, has_projections):
     assert_close(np.unique(weights), [0, 1 / 24])
     assert 0.2 < np.mean(weights == 0) < 0.3
     assert_close(slope[..., 0], weights.sum(1))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_attention_with_dropout_inside_a_function(dtype):
+    sd, eye = SameDiff(dtype=dtype, seed=0), np.eye(8, dtype=dtype)
+    keys, v = 0 * eye[None], sd.var("v", eye[None])
+    y = sd.function(
+        lambda v: sd.nn.multi_head_attention(keys, keys, v, *[eye] * 4, 1, dropout=0.5)
+    )(v)
+    weights, slope = sd.compile([], [y, *sd.gradients(y, [v])], training=True)()
+    assert set(weights.flat) == {0, 0.25}
+    assert_close(slope[..., 0], weights.sum(1))

@@ -18,6 +18,7 @@ _MOST_THREADS = 1024
 _REGISTERS = 65536
 _WORKING_REGISTERS = 48
 _MOST_UNROLLED = 256
+_MOST_TERMS = 256  # For one thread to add up in a product, which keeps its rounding error low.
 _WIDTH = 4
 _LANES_FOR_A_CACHE_LINE = 8
 
@@ -71,7 +72,8 @@ def tiling_of(chain: Chain, needs: Mapping[Work, Mapping[Work, int]], sizing: Si
     groups, measures = chain.groups, [*map(sizing.measure, sweeps)]
     most_points = max(measure.points for measure in measures)
     widest = max(
-        m.outputs if s.is_product else m.points for s, m in zip(sweeps, measures, strict=True)
+        m.outputs * ceil_divide(m.length, _MOST_TERMS) if s.is_product else m.points
+        for s, m in zip(sweeps, measures, strict=True)
     )
     # A block takes a vector for each thread, but less if that leaves multiprocessors idle.
     wanted = max(

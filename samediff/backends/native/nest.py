@@ -18,7 +18,7 @@ _FEW_LANES = 4
 
 
 def _cost_as_inner(space: Shape, operands: Sequence[Operand], axis: int) -> tuple[bool, int]:
-    """Best is a loop that fills its vectors and gathers nothing, else the one that gathers least."""
+    """Best is a loop that fills its vectors and gathers nothing, then the least gathering."""
     strides = [operand.view.layout.strides for operand in operands]
     paces = [each[axis] for each in strides if each[axis] not in (0, 1)]
     gathered = sum(pace not in SHORT_PACES for pace in paces)
