@@ -45,10 +45,8 @@ def _scattered(
     _require_among(reduction, (None, *get_args(Reduction)))
     length, count = x.sizes[axis], product(positions.sizes)
     updates = broadcast(updates, with_size(x.sizes, axis, *positions.sizes))
-    updates, positions = (
-        regroup(updates, with_size(x.sizes, axis, count)),
-        regroup(positions, [count]),
-    )
+    updates = regroup(updates, with_size(x.sizes, axis, count))
+    positions = regroup(positions, [count])
     if reduction in ("sum", "prod"):
         NUMBERS.require(x.dtype)
         combined = untake(updates, positions, axis, length, reduction)

@@ -41,10 +41,8 @@ class CarriedTypes:
         """Whether the types hold for a pass's results. If not, they are loosened until they do."""
         loosened = self._open_sizes() - self._initial_sizes
         pairs = zip(self.types, results, strict=False)
-        before, self.types = (
-            self.types,
-            [common_type(self._facts, a, b, loosened) for a, b in pairs],
-        )
+        before = self.types
+        self.types = [common_type(self._facts, a, b, loosened) for a, b in pairs]
         return self.types == before
 
 

@@ -88,11 +88,9 @@ class _Products:
 
     def matrices(self, x: SDVariable) -> SDVariable:
         """Of the output or the patches."""
-        moved, groups, first = (
-            permute(x, self._order(x.rank)),
-            self.geometry.groups,
-            len(self.sliced),
-        )
+        moved = permute(x, self._order(x.rank))
+        groups = self.geometry.groups
+        first = len(self.sliced)
         rows = (x.sizes[1] // groups) * product(moved.sizes[first + 1 : -len(self.across)])
         columns = product(moved.sizes[-len(self.across) :])
         return regroup(moved, (*moved.sizes[:first], groups, rows, columns))

@@ -92,10 +92,8 @@ def _product_of_others(x: SDVariable, indices: SDVariable, axis: int, length: Si
     divides = (x != 0) & (abs(x) < np.inf)
     others = reduced(x, "prod") / where(divides, x, where(x < 0, -1, 1))
     place = regroup(iota.on(x.graph)(count), with_size((1,) * x.rank, axis, count))
-    first, last = (
-        reduced(where(divides, count, place), "min"),
-        reduced(where(divides, -1, place), "max"),
-    )
+    first = reduced(where(divides, count, place), "min")
+    last = reduced(where(divides, -1, place), "max")
     for is_left_out in (place == first, place == last):
         others = where(is_left_out, reduced(where(is_left_out, 1, x), "prod"), others)
     return others

@@ -46,11 +46,9 @@ class _Samples(NamedTuple):
 
     @classmethod
     def along(cls, axis: int, boxes: SDVariable, length: Size, shape: Shape) -> "_Samples":
-        start, end, count = (
-            narrow(boxes, 1, axis, 1),
-            narrow(boxes, 1, axis + 2, 1),
-            shape[1 + axis],
-        )
+        start = narrow(boxes, 1, axis, 1)
+        end = narrow(boxes, 1, axis + 2, 1)
+        count = shape[1 + axis]
         steps = cast(iota.on(boxes.graph)(count), boxes.dtype)
         fraction = 0.5 if boxes.graph.facts.equal(count, 1) else steps / (count - 1)
         place = regroup(start + (end - start) * fraction, shape)

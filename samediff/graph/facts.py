@@ -48,10 +48,8 @@ class Facts:
         if size not in self._abbreviations:
             self._abbreviations[size] = sizes.size_of(symbol := Symbol())
             if self.is_bound(size):
-                self.values[symbol], self.definitions[symbol] = (
-                    sizes.evaluate(size, self.values),
-                    size,
-                )
+                self.values[symbol] = sizes.evaluate(size, self.values)
+                self.definitions[symbol] = size
         return self._abbreviations[size]
 
     def is_bound(self, size: Size) -> bool:

@@ -79,20 +79,13 @@ class _Chooser:
         )
         # Long, thin products are both faster and more accurate as split sweeps.
         is_thin = rows * columns <= _MOST_THIN and depth >= _LONGEST_PRODUCT
-        if (
-            is_small
-            or is_thin
-            or dtype not in FLOATS
-            or max(batch, rows, columns, depth) > LARGEST_INT
-        ):
-            uses = sharing * (
-                sizing(self.scan.length) if self.scan and self.scan.leaves_alone(b.buffer) else 1
-            )
-            if (
-                uses >= _WORTH_TRANSPOSING
-                and columns >= _LEAST_COLUMNS
-                and b.layout.strides[-1] != 1
-            ):
+        suits_cublas = dtype in FLOATS and max(batch, rows, columns, depth) <= LARGEST_INT
+        if is_small or is_thin or not suits_cublas:
+            uses = sharing
+            if self.scan and self.scan.leaves_alone(b.buffer):
+                uses *= sizing(self.scan.length)
+            is_strided = b.layout.strides[-1] != 1
+            if is_strided and uses >= _WORTH_TRANSPOSING and columns >= _LEAST_COLUMNS:
                 b = self._copied(b, by_columns=False)
             self._add(as_sweep(Product([a, b], work.result)))
             return

@@ -83,16 +83,12 @@ class Convolve:
                 f"cuDNN takes fewer than 2**31 elements, got {largest}; use a smaller batch"
             )
         self._handle = cudnn.handle(lane)
-        self._cudnn, self._direction, self._result = (
-            cudnn,
-            _DIRECTIONS[work.computed],
-            work.computed,
-        )
+        self._cudnn = cudnn
+        self._direction = _DIRECTIONS[work.computed]
+        self._result = work.computed
         call, geometry, dtype = cudnn.call, work.geometry, work.result.buffer.dtype
-        self._factors, number = (
-            libraries.one_and_zero(dtype),
-            _DOUBLE if dtype == FLOAT64 else _FLOAT,
-        )
+        self._factors = libraries.one_and_zero(dtype)
+        number = _DOUBLE if dtype == FLOAT64 else _FLOAT
         missing = max(2 - len(geometry.strides), 0)  # cuDNN has no convolution along one axis.
 
         self._tensors = []
@@ -102,10 +98,8 @@ class Convolve:
                 tensor = call.create("cudnnCreateFilterDescriptor", self)
                 call("cudnnSetFilterNdDescriptor", tensor, number, _NCHW, len(shape), _ints(shape))
             else:
-                tensor, strides = (
-                    call.create("cudnnCreateTensorDescriptor", self),
-                    Layout.dense(shape).strides,
-                )
+                tensor = call.create("cudnnCreateTensorDescriptor", self)
+                strides = Layout.dense(shape).strides
                 call(
                     "cudnnSetTensorNdDescriptor",
                     tensor,

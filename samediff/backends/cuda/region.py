@@ -129,10 +129,8 @@ class _Binding:
         routine = self._routine(frozenset(b for b, address in pairs if address % VECTOR_BYTES))
         arena.reserve(routine.arena_bytes, device)
         fixed = 0, arena.address, device.mailbox_address, _address(device.failed)
-        table, key = (
-            np.array([*fixed, *addresses], np.int64),
-            (arena.address, arena.size, *addresses),
-        )
+        table = np.array([*fixed, *addresses], np.int64)
+        key = arena.address, arena.size, *addresses
         if key not in self._sighted or not routine.is_worth_capturing:
             routine.launch(table, device.stream)
             remember(self._sighted, key, None, _MOST_SIGHTINGS)

@@ -109,18 +109,14 @@ def _holding_weights(tiles: Sequence[Tile], scan: Scan, threads: int, sizing: Si
         length = sizes.product(tile.sweep.reduced)
         if not tile.sweep.is_product or tile.is_along_reduced or not isinstance(length, int):
             continue
-        weights, steps = (
-            tile.sweep.loop.operands[1],
-            ceil_divide(length, tile.lanes * tile.depth) * tile.depth,
-        )
+        weights = tile.sweep.loop.operands[1]
+        steps = ceil_divide(length, tile.lanes * tile.depth) * tile.depth
         vector_bytes = tile.width * weights.buffer.dtype.itemsize
         is_one_round = sizing(tile.share) * tile.lanes <= threads * tile.width
         count = min(steps, free // vector_bytes)
         if count and is_one_round and scan.leaves_alone(weights.buffer) and steps <= _MOST_UNROLLED:
-            holding[-1], free = (
-                attrs.evolve(tile, held=(weights, count)),
-                free - count * vector_bytes,
-            )
+            holding[-1] = attrs.evolve(tile, held=(weights, count))
+            free -= count * vector_bytes
     return holding
 
 

@@ -71,11 +71,9 @@ def _scan(builder: TaskBuilder, node: Node) -> None:
     advance = [Command(Opcode.ASSIGN, left, left, -1)]
     rows = []
     for view in (*xs, *stacks):
-        register, (stride, *strides), dtype = (
-            next(builder.registers),
-            view.layout.strides,
-            view.buffer.dtype,
-        )
+        register = next(builder.registers)
+        stride, *strides = view.layout.strides
+        dtype = view.buffer.dtype
         offset, shape = view.layout.offset, view.layout.shape[1:]
         if node.attributes["reverse"]:
             offset, stride = offset + (length - 1) * stride, -stride

@@ -95,10 +95,8 @@ class _LoopTasks:
         is_dense = all(
             nest.track(i)[-1] in (0, 1) and not o.indexing for i, o in enumerate(self._operands)
         )
-        lanes, length = (
-            self._target.vector_bytes // max(widest, 1 if is_dense else 4),
-            nest.extents[-1],
-        )
+        lanes = self._target.vector_bytes // max(widest, 1 if is_dense else 4)
+        length = nest.extents[-1]
         if isinstance(length, int) and length <= lanes:
             return 1 << max(length - 1, 0).bit_length()
         # A long formula is one chain of dependent instructions, whose gaps more vectors fill.

@@ -105,10 +105,8 @@ class Product:
     def pack(self, source: View) -> tuple[Task, Packed]:
         """`source` holds the values of `b`, and is contiguous along one of its last two axes."""
         n, k, width, batch = self._n, self._k, self._width, self._batch
-        lanes, (depth_stride, column_stride) = (
-            self._target.lanes(self._dtype),
-            source.layout.strides[-2:],
-        )
+        lanes = self._target.lanes(self._dtype)
+        depth_stride, column_stride = source.layout.strides[-2:]
         depth = ceil_divide(k, lanes) * lanes
         strides = Layout.dense((*batch, ceil_divide(n, width) * width * depth)).strides[:-1]
         if batch:

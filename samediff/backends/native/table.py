@@ -120,10 +120,8 @@ class Table:
         if not isinstance(argument, Pointer):
             return Register.ZERO, argument, Counter.START, 0
         base, offset = self._address(argument)
-        itemsize, place = (
-            argument.buffer.dtype.itemsize,
-            self._arena.places.get(argument.buffer.storage),
-        )
+        itemsize = argument.buffer.dtype.itemsize
+        place = self._arena.places.get(argument.buffer.storage)
         if argument.chunk_stride is not None:
             return base, offset, Counter.CHUNK, argument.chunk_stride * itemsize
         if place and place.lane_stride is not None:

@@ -212,11 +212,9 @@ class Builder(abc.ABC, Generic[W]):
         self.add(loop)
 
     def _untake(self, node: Node) -> None:
-        rows, result, kind = (
-            self.view(node.inputs[0]),
-            self.new(node.output),
-            node.attributes["kind"],
-        )
+        rows = self.view(node.inputs[0])
+        result = self.new(node.output)
+        kind = node.attributes["kind"]
         wide = accumulator_dtype(kind, node.output.dtype)
         table = result if wide == node.output.dtype else View.new(wide, node.output.sizes)
         self.add(Loop.filling(table, neutral_element(kind, wide)))

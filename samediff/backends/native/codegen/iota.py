@@ -16,11 +16,9 @@ class IotaKernel:
     dtype: DType
 
     def emit(self, target: Target) -> str:
-        function, element, lanes = (
-            KernelFunction(),
-            memory_element(self.dtype),
-            target.lanes(self.dtype),
-        )
+        function = KernelFunction()
+        element = memory_element(self.dtype)
+        lanes = target.lanes(self.dtype)
         length, result = function.integer(), function.pointer()
         with function.loop(0, length, lanes, [function.vector(element, range(lanes))]) as loop:
             (numbers,) = loop.carried

@@ -54,12 +54,10 @@ class _MatmulEmitter:
         return function.finish()
 
     def _product(self, a: Value, b: Value, c: Value) -> None:
-        function, kernel, element, lanes = (
-            self.function,
-            self.kernel,
-            self.element,
-            self.vector.lanes,
-        )
+        function = self.function
+        kernel = self.kernel
+        element = self.element
+        lanes = self.vector.lanes
         # With k = 0 one empty block still has to clear C.
         with function.loop(0, self.k.intrinsic("smax", 1), _DEPTH_BLOCK) as block:
             self.depth = (self.k - block.index).intrinsic("smin", _DEPTH_BLOCK)

@@ -134,10 +134,8 @@ def log1p(x: Value) -> Value:
 
 def _sine(x: Value, quarter_turns: int, name: str) -> Value:
     n, rest = _reduce(x.cast("fpext", "double"), _pieces(_HALF_PI, 32, 3))
-    n, rest = (
-        n.cast("trunc", f"i{x.type.bits}") + quarter_turns,
-        rest.cast("fptrunc", x.type.element),
-    )
+    n = n.cast("trunc", f"i{x.type.bits}") + quarter_turns
+    rest = rest.cast("fptrunc", x.type.element)
     square = rest * rest
 
     def series(first: int) -> Value:
