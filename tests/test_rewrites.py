@@ -33,6 +33,15 @@ def test_an_index_that_is_broadcast_to_nothing_is_not_checked(sd):
     assert rows.eval({table: np.zeros((0, 3)), i: 0}).shape == (0, 3)
 
 
+def test_adding_zero_gives_a_new_array_and_a_positive_zero(sd):
+    i, x = sd.placeholder("i", (None,), "int64"), sd.placeholder("x", ())
+    given = np.arange(3)
+    same, raised, zero = sd.compile([i, x], [0 + i, i - np.zeros((1, 1), int), x + 0])(given, -0.0)
+    assert (same.tolist(), raised.tolist()) == ([0, 1, 2], [[0, 1, 2]])
+    assert not np.shares_memory(same, given) and not np.shares_memory(raised, given)
+    assert not np.signbit(zero)
+
+
 def test_a_cast_rounds_once(sd):
     value = np.array([1 + 2**-11 + 2**-30, 65519.999999])
     assert (sd.cast(sd.var("x", value), "float16").eval() == value.astype("float16")).all()

@@ -196,14 +196,19 @@ def _drop_conversions(x: SDVariable, dtype: DType) -> SDVariable | None:
     return inner if is_round_trip and dtype in HALVES and x.dtype == FLOAT32 else None
 
 
+def _is_nothing(x: SDVariable) -> bool:
+    """A float zero is something: adding it makes -0.0 positive."""
+    return is_structural_zero(x) or (x.dtype.kind in "iu" and _number(x) == 0)
+
+
 @_rewrites(add)
 def _add_nothing(a: SDVariable, b: SDVariable) -> SDVariable | None:
-    return a if is_structural_zero(b) else b if is_structural_zero(a) else None
+    return a if _is_nothing(b) else b if _is_nothing(a) else None
 
 
 @_rewrites(subtract)
 def _subtract_nothing(a: SDVariable, b: SDVariable) -> SDVariable | None:
-    return a if is_structural_zero(b) else None
+    return a if _is_nothing(b) else None
 
 
 @_rewrites(multiply)
