@@ -38,7 +38,8 @@ def test_adding_zero_gives_a_new_array_and_a_positive_zero(sd):
     given = np.arange(3)
     same, raised, zero = sd.compile([i, x], [0 + i, i - np.zeros((1, 1), int), x + 0])(given, -0.0)
     assert (same.tolist(), raised.tolist()) == ([0, 1, 2], [[0, 1, 2]])
-    assert not np.shares_memory(same, given) and not np.shares_memory(raised, given)
+    assert not np.shares_memory(same, given)
+    assert not np.shares_memory(raised, given)
     assert not np.signbit(zero)
 
 
