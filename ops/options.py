@@ -1,4 +1,4 @@
-"""Checks of the numbers that configure an op."""
+"""Checks of the values that configure an op."""
 
 import math
 
@@ -24,3 +24,8 @@ def require_number(
         bounds = {"above": above, "from": least, "up to": most}
         span = "".join(f" {words} {bound}" for words, bound in bounds.items() if bound is not None)
         raise ArgumentError(f"expected {what} as a finite number{span}, got {value!r}")
+
+
+def require_among(what: str, value: object, choices: tuple[object, ...]) -> None:
+    if value not in choices:
+        raise ArgumentError(f"expected {what} among {choices}, got {value!r}")

@@ -16,6 +16,7 @@ from samediff.ops.arranging.broadcasting import broadcast_axes
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.elementwise.arithmetic import maximum, minimum
 from samediff.ops.elementwise.logic import where
+from samediff.ops.options import require_among
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import expand, join, narrow, unwindow, with_size
@@ -88,8 +89,7 @@ def pad(
     >>> SameDiff().nn.pad([1, 2, 3], (2, 1), "reflect").eval().tolist()
     [3, 2, 1, 2, 3, 2]
     """
-    if mode not in get_args(Mode):
-        raise ArgumentError(f"expected a mode among {get_args(Mode)}, got {mode!r}")
+    require_among("a mode", mode, get_args(Mode))
     if value is not None:
         if mode != "constant":
             raise ArgumentError(f"expected a value only with mode 'constant', got {mode!r}")

@@ -6,7 +6,6 @@ product is exact at zeros.
 
 from typing import Literal, TypeAlias, get_args
 
-from samediff.errors import ArgumentError
 from samediff.graph.dtypes import FLOATS, INT32, NUMBERS, widened
 from samediff.graph.op import composite
 from samediff.graph.signature import Indices, Name, Operand
@@ -22,17 +21,13 @@ from samediff.ops.elementwise.arithmetic import maximum
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import sqrt
 from samediff.ops.elementwise.logic import where
+from samediff.ops.options import require_among
 from samediff.ops.primitives.reduce import Reduction
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import expand, join, regroup, with_size
 
 SegmentReduction: TypeAlias = Literal["sum", "prod", "max", "min", "mean", "sqrt_n"]
-
-
-def _require_among(reduction: str | None, choices: tuple[str | None, ...]) -> None:
-    if reduction not in choices:
-        raise ArgumentError(f"expected a reduction among {choices}, got {reduction!r}")
 
 
 def _scattered(
@@ -42,7 +37,7 @@ def _scattered(
     axis: int,
     reduction: Reduction | None,
 ) -> SDVariable:
-    _require_among(reduction, (None, *get_args(Reduction)))
+    require_among("a reduction", reduction, (None, *get_args(Reduction)))
     length, count = x.sizes[axis], product(positions.sizes)
     updates = broadcast(updates, with_size(x.sizes, axis, *positions.sizes))
     updates = regroup(updates, with_size(x.sizes, axis, count))
@@ -111,7 +106,7 @@ def scatter_nd(
 def _scatter_nd_type(
     x: SDVariable, indices: SDVariable, updates: SDVariable, reduction: Reduction | None
 ) -> TensorType:
-    _require_among(reduction, (None, *get_args(Reduction)))
+    require_among("a reduction", reduction, (None, *get_args(Reduction)))
     return type_given_depth(scatter_nd, [x, indices, updates], x.type.plain, reduction=reduction)
 
 
@@ -137,7 +132,7 @@ def segment_reduce(
     >>> SameDiff().segment_reduce([1.0, 5.0, 2.0], [0, 2, 0], 3, "mean").eval().tolist()
     [1.5, 0.0, 5.0]
     """
-    _require_among(reduction, get_args(SegmentReduction))
+    require_among("a reduction", reduction, get_args(SegmentReduction))
     covered, row = x.sizes[: segment_ids.rank], x.sizes[segment_ids.rank :]
     require_shape("segment ids", segment_ids, covered)
     length, count = size_in(num_segments, "num_segments"), product(covered)

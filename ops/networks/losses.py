@@ -16,7 +16,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ShapeError
 from samediff.graph.dtypes import FLOATS, INT64, widened
 from samediff.graph.op import composite
 from samediff.graph.operands import as_variable
@@ -32,7 +32,7 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import exp, log
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
-from samediff.ops.options import require_number
+from samediff.ops.options import require_among, require_number
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup
@@ -56,8 +56,7 @@ def reduce_loss(
     reduction: LossReduction,
     counted: SDVariable | None = None,
 ) -> SDVariable:
-    if reduction not in (choices := typing.get_args(LossReduction)):
-        raise ArgumentError(f"expected a reduction among {choices}, got {reduction!r}")
+    require_among("a reduction", reduction, typing.get_args(LossReduction))
     if weights is not None:
         weights = broadcast(cast(weights, losses.dtype), losses.sizes)
     if counted is not None:

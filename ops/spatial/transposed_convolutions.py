@@ -39,15 +39,19 @@ def _trimming(
 
 
 def _transposed(
+    rank: int,
     x: SDVariable,
     kernel: SDVariable,
+    bias: SDVariable | None,
     stride: PerAxis,
     padding: Padding,
     output_padding: PerAxis,
     dilation: PerAxis,
     groups: int,
+    channels_last: bool,
 ) -> SDVariable:
-    facts, rank, groups = x.graph.facts, x.rank - 2, at_least(1, groups, "groups")
+    x = to_channels_first(x, channels_last, rank)
+    facts, groups = x.graph.facts, at_least(1, groups, "groups")
     strides, dilations = per_axis(stride, rank, "stride"), per_axis(dilation, rank, "dilation")
     wanted = per_axis(output_padding, rank, "output_padding", least=0)
     if any(e >= max(s, d) for e, s, d in zip(wanted, strides, dilations, strict=True)):
@@ -77,9 +81,11 @@ def _transposed(
         )
     even = even_padding(margins)
     if even and all(isinstance(e, int) and e < s for e, s in zip(extra, strides, strict=True)):
-        return convolve_for_input(x, kernel, Geometry(strides, even, dilations, groups), shape)
-    y = convolve_for_input(x, kernel, Geometry(strides, (0,) * rank, dilations, groups), whole)
-    return without_margins(with_margins(y, tuple((0, e) for e in extra)), margins)
+        y = convolve_for_input(x, kernel, Geometry(strides, even, dilations, groups), shape)
+    else:
+        y = convolve_for_input(x, kernel, Geometry(strides, (0,) * rank, dilations, groups), whole)
+        y = without_margins(with_margins(y, tuple((0, e) for e in extra)), margins)
+    return from_channels_first(with_bias(y, bias), channels_last)
 
 
 @composite(dtypes=FLOATS)
@@ -101,9 +107,9 @@ def conv_transpose1d(
     >>> SameDiff().cnn.conv_transpose1d([[[1.0, 2.0]]], [[[1.0, 10.0]]], stride=2).eval().tolist()
     [[[1.0, 10.0, 2.0, 20.0]]]
     """
-    x = to_channels_first(x, channels_last, 1)
-    y = _transposed(x, kernel, stride, padding, output_padding, dilation, groups)
-    return from_channels_first(with_bias(y, bias), channels_last)
+    return _transposed(
+        1, x, kernel, bias, stride, padding, output_padding, dilation, groups, channels_last
+    )
 
 
 @composite(onnx_name="ConvTranspose", dtypes=FLOATS)
@@ -132,9 +138,9 @@ def conv_transpose2d(
         output_padding: What to add at the end of each axis. It chooses among the sizes that a
             strided convolution maps to the same size.
     """
-    x = to_channels_first(x, channels_last, 2)
-    y = _transposed(x, kernel, stride, padding, output_padding, dilation, groups)
-    return from_channels_first(with_bias(y, bias), channels_last)
+    return _transposed(
+        2, x, kernel, bias, stride, padding, output_padding, dilation, groups, channels_last
+    )
 
 
 @composite(dtypes=FLOATS)
@@ -152,6 +158,6 @@ def conv_transpose3d(
     name: Name = None,
 ) -> SDVariable:
     """As `conv_transpose2d`, on (batch, channels, depth, height, width)."""
-    x = to_channels_first(x, channels_last, 3)
-    y = _transposed(x, kernel, stride, padding, output_padding, dilation, groups)
-    return from_channels_first(with_bias(y, bias), channels_last)
+    return _transposed(
+        3, x, kernel, bias, stride, padding, output_padding, dilation, groups, channels_last
+    )

@@ -11,16 +11,17 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ArgumentError
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import FLOAT32, FLOATS, DType, as_dtype, widened
 from samediff.graph.op import OpOptions, composite
 from samediff.graph.registry import Family
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Shape
-from samediff.graph.types import broadcast_shapes, describe
+from samediff.graph.types import broadcast_shapes
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import broadcast_axes
+from samediff.ops.arranging.shaping import sizes_in
 from samediff.ops.checks import checked
 from samediff.ops.elementwise.arithmetic import maximum, minimum
 from samediff.ops.elementwise.casting import cast
@@ -54,17 +55,10 @@ def probability(p: SDVariable, what: str) -> SDVariable:
     return valid(lambda p: (p >= 0) & (p <= 1), f"{what} from 0 to 1", p)
 
 
-def given_sizes(shape: SDVariable) -> Shape:
-    facts, sizes = shape.graph.facts, shape.graph.current.elements(shape)
-    if any(facts.at_most(0, size) is False for size in sizes):
-        raise ShapeError(f"expected sizes of 0 or more, got {describe(facts, sizes)}")
-    return sizes
-
-
 def drawn_shape(shape: SDVariable | None, *parameters: SDVariable) -> Shape:
     if shape is None:
         return broadcast_shapes(parameters[0].graph.facts, *(p.sizes for p in parameters))
-    sizes = given_sizes(shape)
+    sizes = sizes_in(shape)
     for parameter in parameters:
         broadcast_axes(parameter, sizes)
     return sizes

@@ -11,13 +11,14 @@ from samediff.graph.sizes import Size
 from samediff.graph.types import describe, normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import broadcast_axes
+from samediff.ops.arranging.shaping import sizes_in
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.patches import patches
 from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import regroup, unwindow, with_size
 from samediff.ops.stochastic.discrete_distributions import integers
-from samediff.ops.stochastic.distributions import given_sizes, probability
+from samediff.ops.stochastic.distributions import probability
 from samediff.ops.stochastic.generator import up_to_one
 
 
@@ -50,7 +51,7 @@ def random_crop(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
 
     All images of a batch are cropped at the same place; under `vmap` each has its own.
     """
-    graph, sizes = x.graph.current, given_sizes(shape)
+    graph, sizes = x.graph.current, sizes_in(shape)
     pairs = zip(reversed(sizes), reversed(x.sizes), strict=False)
     if len(sizes) > x.rank or any(graph.facts.at_most(*pair) is False for pair in pairs):
         raise ShapeError(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 import attrs
@@ -11,7 +10,7 @@ import attrs
 from samediff.backends.cuda.sizing import Sizing
 from samediff.backends.cuda.work import Row, Scan, Sweep, Work
 from samediff.backends.regions.buffers import Buffer, Touch
-from samediff.backends.regions.loops import Operand
+from samediff.backends.regions.dependencies import dependencies, writes_any
 from samediff.graph.sizes import Expr, nested_expressions
 
 MOST_ARGUMENTS = 480  # A kernel's take 4 KB at most.
@@ -89,10 +88,11 @@ class Order:
         self.chain_of: dict[Work, Chain] = {}
         floor = None
         for work in works:
-            if floor is None and writes_any(work, protected):
+            is_update = writes_any(work.pointers, protected)
+            if floor is None and is_update:
                 # All updates go together at the end, where they hold up nothing.
                 floor = max((chain.level + 1 for chain in self.chain_of.values()), default=0)
-            self._place(work, floor if floor and writes_any(work, protected) else 0)
+            self._place(work, floor if floor and is_update else 0)
         self.chains = list(dict.fromkeys(self.chain_of.values()))
         self._delay_sources()
 
@@ -138,31 +138,19 @@ class Order:
         return joined if joined.fits and joined.time(self._sizing) <= apart else None
 
 
-def writes_any(work: Work, buffers: Collection[Buffer]) -> bool:
-    return any(touch.writes and touch.buffer.storage in buffers for touch in work.pointers)
-
-
 def _dependencies(
     works: Sequence[Work], protected: Collection[Buffer], sizing: Sizing
 ) -> dict[Work, dict[Work, int]]:
     """Where the number of groups is 0, the two cannot be in one kernel."""
-    touched: dict[tuple[Buffer, bool], list[tuple[Work, int]]] = defaultdict(list)
-    needs: dict[Work, dict[Work, int]] = {}
-    stoppers: list[Work] = []
-    for work in works:
-        found = needs[work] = {}
-        touches = [(touch, _groups(work, touch, sizing)) for touch in work.pointers]
-        for touch, own in touches:
-            storage, is_piece = touch.buffer.storage, isinstance(touch, Operand) and touch.is_piece
-            conflicts = [] if is_piece else touched[storage, True]
-            for earlier, theirs in conflicts + (touched[storage, False] if touch.writes else []):
-                found[earlier] = own and theirs and math.gcd(own, theirs, found.get(earlier, 0))
-        if writes_any(work, protected):
-            found.update(dict.fromkeys(stoppers, 0))
-        for touch, own in touches:
-            touched[touch.buffer.storage, touch.writes].append((work, own))
-        if work.may_stop:
-            stoppers.append(work)
+    touches = {work: work.pointers for work in works}
+    groups = {(work, t): _groups(work, t, sizing) for work in works for t in touches[work]}
+    needs: dict[Work, dict[Work, int]] = {work: {} for work in works}
+    for dependency in dependencies(touches, protected):
+        earlier, found, shared = dependency.first, needs[dependency.second], 0
+        if pair := dependency.pointers:
+            theirs, own = groups[earlier, pair[0]], groups[dependency.second, pair[1]]
+            shared = own and theirs and math.gcd(own, theirs, found.get(earlier, 0))
+        found[earlier] = shared
     return needs
 
 

@@ -39,6 +39,7 @@ class Use:
 
     buffer: Buffer
     writes: bool = False
+    is_piece = False
 
 
 @attrs.define(eq=False, slots=False)

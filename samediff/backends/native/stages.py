@@ -15,6 +15,7 @@ import attrs
 
 from samediff.backends.native.tasks import Command, Control, Label, Pointer, Task, Work
 from samediff.backends.regions.buffers import Block, Buffer
+from samediff.backends.regions.dependencies import Dependency, dependencies
 from samediff.graph.sizes import Size
 
 
@@ -47,13 +48,7 @@ class Hold:
 Item: TypeAlias = Stage | Command | Label | Hold
 
 
-@attrs.frozen(eq=False)
-class _Dependency:
-    """`second` must follow `first`. With pointers, the reason is the memory that they share."""
-
-    first: Work
-    second: Work
-    pointers: tuple[Pointer, Pointer] | None = None
+_Dependency: TypeAlias = Dependency[Work, Pointer]
 
 
 def schedule(block: Block[Work]) -> Iterator[Item]:
@@ -86,26 +81,6 @@ def is_cut_in_order(pointer: Pointer, extent: Size, step: Size) -> bool:
     return extent * step == pointer.buffer.size
 
 
-def _dependencies(block: Block[Work]) -> Iterator[_Dependency]:
-    writes: dict[Buffer, list[tuple[Work, Pointer]]] = defaultdict(list)
-    reads: dict[Buffer, list[tuple[Work, Pointer]]] = defaultdict(list)
-    protected = {buffer.storage for buffer in block.protected}
-    stoppers: list[Work] = []
-    for work in block.work:
-        pointers = work.pointers
-        for pointer in pointers:
-            storage = pointer.buffer.storage
-            conflicts = [] if pointer.is_piece else writes[storage]
-            for earlier, theirs in conflicts + (reads[storage] if pointer.writes else []):
-                yield _Dependency(earlier, work, (theirs, pointer))
-        if any(pointer.writes and pointer.buffer.storage in protected for pointer in pointers):
-            yield from (_Dependency(stopper, work) for stopper in stoppers)
-        for pointer in pointers:
-            (writes if pointer.writes else reads)[pointer.buffer.storage].append((work, pointer))
-        if work.may_stop:
-            stoppers.append(work)
-
-
 def _can_share_stage(
     dependency: _Dependency, first_cut: int | None, second_cut: int | None
 ) -> bool:
@@ -130,7 +105,8 @@ def _assign_levels(block: Block[Work]) -> tuple[dict[Work, int], dict[Work, int 
     """Each task goes as early as it can, unless it can then join the stage of its first user."""
     before: dict[Work, list[_Dependency]] = defaultdict(list)
     after: dict[Work, list[_Dependency]] = defaultdict(list)
-    for dependency in _dependencies(block):
+    protected = {buffer.storage for buffer in block.protected}
+    for dependency in dependencies({work: work.pointers for work in block.work}, protected):
         before[dependency.second].append(dependency)
         after[dependency.first].append(dependency)
     levels: dict[Work, int] = {}

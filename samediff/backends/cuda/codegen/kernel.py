@@ -8,13 +8,13 @@ from importlib import resources
 
 import attrs
 
-from samediff.backends.cuda.chains import writes_any
 from samediff.backends.cuda.codegen.arguments import Argument, Arguments, Failure
 from samediff.backends.cuda.codegen.sweep import SweepWriter
 from samediff.backends.cuda.sizing import Sizing
 from samediff.backends.cuda.tiling import Tiling
 from samediff.backends.cuda.work import holder
 from samediff.backends.regions.buffers import Buffer
+from samediff.backends.regions.dependencies import writes_any
 from samediff.graph.node import Node
 
 ENTRY = "entry"
@@ -65,7 +65,7 @@ def write_kernel(
             body += "#pragma unroll 1", f"for (index pass = 0; pass < {length}; ++pass) {{"
         for tile, writer in zip(tiling.tiles, writers, strict=True):
             body += ["__syncthreads();"] * tile.waits
-            if checks and writes_any(tile.sweep, protected):
+            if checks and writes_any(tile.sweep.pointers, protected):
                 body += f"if (!*{arguments.failure(Failure.FLAG)}) {{", *writer.lines(), "}"
             else:
                 body += writer.lines()

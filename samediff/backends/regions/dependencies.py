@@ -1,0 +1,47 @@
+"""Which work must wait for which."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Generic, TypeVar
+
+import attrs
+
+from samediff.backends.regions.buffers import Buffer, Touch, W
+
+T = TypeVar("T", bound=Touch)
+
+
+@attrs.frozen(eq=False)
+class Dependency(Generic[W, T]):
+    """`second` must follow `first`. With pointers, the reason is the memory that they share."""
+
+    first: W
+    second: W
+    pointers: tuple[T, T] | None = None
+
+
+def writes_any(touches: Iterable[Touch], storages: Collection[Buffer]) -> bool:
+    return any(touch.writes and touch.buffer.storage in storages for touch in touches)
+
+
+def dependencies(
+    touches: Mapping[W, Sequence[T]], protected: Collection[Buffer]
+) -> Iterator[Dependency[W, T]]:
+    """Among work in an order that can run. Writing `protected` waits for all that may stop."""
+    writes: dict[Buffer, list[tuple[W, T]]] = defaultdict(list)
+    reads: dict[Buffer, list[tuple[W, T]]] = defaultdict(list)
+    stoppers: list[W] = []
+    for work, pointers in touches.items():
+        for pointer in pointers:
+            storage = pointer.buffer.storage
+            conflicts = [] if pointer.is_piece else writes[storage]
+            for earlier, theirs in conflicts + (reads[storage] if pointer.writes else []):
+                yield Dependency(earlier, work, (theirs, pointer))
+        if writes_any(pointers, protected):
+            yield from (Dependency(stopper, work) for stopper in stoppers)
+        for pointer in pointers:
+            (writes if pointer.writes else reads)[pointer.buffer.storage].append((work, pointer))
+        if work.may_stop:
+            stoppers.append(work)
