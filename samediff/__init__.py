@@ -1,6 +1,6 @@
 """Declare, differentiate and train tensor graphs, on generated native code."""
 
-from samediff import ops, updaters
+from samediff import importers, ops, updaters
 from samediff.autodiff.gradients import input_gradients as _input_gradients
 from samediff.backends import eager as _eager
 from samediff.errors import (
@@ -11,6 +11,7 @@ from samediff.errors import (
     FeedError,
     GradientCheckError,
     GraphError,
+    MissingExtraError,
     ModelFormatError,
     NoOpNameFoundError,
     NotFiniteError,
@@ -40,6 +41,7 @@ __all__ = [
     "GradientCheckError",
     "GraphError",
     "History",
+    "MissingExtraError",
     "ModelFormatError",
     "NoOpNameFoundError",
     "NotFiniteError",
@@ -55,6 +57,7 @@ __all__ = [
     "VariableNotFoundError",
     "VariableType",
     "check_gradients",
+    "importers",
     "ops",
     "updaters",
 ]

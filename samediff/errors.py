@@ -88,6 +88,10 @@ class ModelFormatError(SameDiffError, ValueError):
     """A model file cannot be read."""
 
 
+class MissingExtraError(SameDiffError, ImportError):
+    """A feature needs an optional part of the package that is not installed."""
+
+
 class BackendError(SameDiffError, RuntimeError):
     """A back end cannot start, or what it runs on has failed."""
 

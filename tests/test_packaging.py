@@ -6,12 +6,14 @@ import zipfile
 
 from tests.support import ROOT, run_python
 
+FOLDERS = ("samediff", "ops", "importers")
+
 
 def test_every_package_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"][
         "packages"
     ]
-    files = [*ROOT.glob("samediff/**/__init__.py"), *ROOT.glob("ops/**/__init__.py")]
+    files = [file for folder in FOLDERS for file in ROOT.glob(f"{folder}/**/__init__.py")]
     found = {".".join(file.parent.relative_to(ROOT).parts) for file in files}
     assert set(listed) == {
         name if name.startswith("samediff") else f"samediff.{name}" for name in found
@@ -20,7 +22,7 @@ def test_every_package_is_listed():
 
 def test_a_wheel_trains_a_model_away_from_the_checkout(tmp_path):
     source, installed = tmp_path / "source", tmp_path / "installed"
-    for folder in ("samediff", "ops"):
+    for folder in FOLDERS:
         shutil.copytree(ROOT / folder, source / folder, symlinks=True)
     for file in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / file, source)
@@ -47,5 +49,5 @@ def test_a_wheel_trains_a_model_away_from_the_checkout(tmp_path):
 
 
 def test_importing_loads_nothing_slow():
-    slow = "{'llvmlite', 'ml_dtypes', 'scipy', 'tqdm'}"
+    slow = "{'llvmlite', 'matplotlib', 'ml_dtypes', 'onnx', 'scipy', 'tensorboard', 'tqdm'}"
     assert run_python(f"import sys, samediff; print({slow} & sys.modules.keys())") == "set()"

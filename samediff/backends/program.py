@@ -45,6 +45,7 @@ class Program:
         if len(is_fed) < len(fed):
             twice = next(v for i, v in enumerate(fed) if v in set(fed[:i]))
             raise FeedError(f"{twice.name!r} is fed twice")
+        graph.require_changeable(fed)
         if a_list := next((v.name for v in fed if v.type.element), None):
             raise FeedError(f"{a_list!r} is a list, and only tensors can be fed")
         used = dict.fromkeys(

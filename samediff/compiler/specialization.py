@@ -12,9 +12,10 @@ from samediff.compiler.liveness import drop_unused
 from samediff.compiler.lowering import Claims, LoweredGraph
 from samediff.errors import ShapeError
 from samediff.graph import sizes
-from samediff.graph.dtypes import Array, DType
+from samediff.graph.arrays import on_host
+from samediff.graph.dtypes import INTEGERS, Array, DType
 from samediff.graph.facts import Facts, Guard
-from samediff.graph.sizes import Size, Symbol
+from samediff.graph.sizes import Shape, Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, replay
@@ -26,7 +27,7 @@ class Computation:
 
     Attributes:
         updates: For some inputs, the value that overwrites their array.
-        read: Inputs whose elements serve as sizes.
+        read: Inputs whose elements a plan depends on. Integers serve as sizes.
         plans_bodies: Whether loops and branches may become part of its plan.
         to_host: The outputs are wanted on the host, so a device may deliver them there.
     """
@@ -45,7 +46,7 @@ class Computation:
     def numbers(self, arrays: Sequence[Array]) -> tuple[tuple[int, ...], ...]:
         """All that a plan may depend on: the shapes, then the elements of what is read."""
         numbers = [array.shape for array in arrays]
-        numbers += [tuple(arrays[i].ravel().tolist()) for i in self._positions_read]
+        numbers += [_elements(arrays[i]) for i in self._positions_read]
         return tuple(numbers)
 
     @functools.cached_property
@@ -99,17 +100,23 @@ def specialize(
     )
     named: dict[Symbol, tuple[Size, SDVariable]] = {}
     given: dict[SDVariable, SDVariable] = {}
-    shapes, elements = [], []
+    shapes: list[Shape] = []
+    elements: list[Shape] = []
     for variable, array in zip(computation.inputs, arrays, strict=True):
         shapes.append(_fed_shape(graph.facts, variable, array.shape, named))
         type = attrs.evolve(variable.type.plain, shape=shapes[-1])
-        if variable in computation.read:
-            elements.append(tuple(_signed(graph.facts, n) for n in array.ravel().tolist()))
+        given[variable] = parameter = graph.parameter(type)
+        if variable not in computation.read:
+            continue
+        for size, number in zip(shapes[-1], array.shape, strict=True):
+            graph.facts.equal(size, number)
+        if variable.dtype in INTEGERS:
+            elements.append(tuple(_signed(graph.facts, n) for n in _elements(array)))
             known = np.array(elements[-1], dtype=object).reshape(array.shape)
-            type = TensorType(variable.dtype, shapes[-1], known)
-            for size, number in zip(shapes[-1], array.shape, strict=True):
-                graph.facts.equal(size, number)
-        given[variable] = graph.parameter(type)
+            parameter.type = TensorType(variable.dtype, array.shape, known)
+        else:
+            elements.append(_elements(array))
+            graph.pinned[parameter] = np.array(on_host(array))
 
     results = replay(graph, computation.results, given)
     graph.respell_sizes()
@@ -133,6 +140,11 @@ def specialize(
 def feed_context(variable: SDVariable) -> str:
     """How an error names the value that was fed for the variable."""
     return f"the feed for {variable.name!r} (declared at {variable.origin})"
+
+
+def _elements(array: Array) -> tuple[int, ...]:
+    """Floats go by their bytes, so that NaN equals itself."""
+    return tuple(array.ravel().tolist() if array.dtype in INTEGERS else on_host(array).tobytes())
 
 
 def _signed(facts: Facts, number: int) -> Size:

@@ -7,13 +7,16 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samediff.errors import GraphError, ShapeError, UsageError
 from samediff.graph import inference
+from samediff.graph.arrays import on_host
 from samediff.graph.draws import Stream
 from samediff.graph.dtypes import INTEGERS, Array, DType
 from samediff.graph.facts import Facts
 from samediff.graph.node import Node
-from samediff.graph.sizes import Shape, open_size, product
+from samediff.graph.sizes import Shape, Size, open_size, product
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 
@@ -36,6 +39,10 @@ class ValueNeeded(Exception):  # noqa: N818 - a signal to the planner, never sho
         self.variable = variable
 
 
+class UnknownValue(GraphError):  # noqa: N818 - a signal to declare the op for later planning
+    """A value or a size was asked for that only a plan can know."""
+
+
 class Graph:
     """A place for nodes. Nodes point only at their inputs, so a graph need not list them.
 
@@ -47,6 +54,7 @@ class Graph:
         source: The declared node that new nodes derive from.
         stream: What new random nodes draw from.
         inferred: On a root, the result types of subgraphs.
+        pinned: On a plan's root, the values of the inputs that it holds for only.
         replacements: On a root, each variable that `replace` was called for, with its successor.
         differentiates_outside: Whether a gradient by an ancestor's variable was declared here.
     """
@@ -61,6 +69,7 @@ class Graph:
         self.source: Node | None = None
         self.stream: Stream | None = None
         self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
+        self.pinned: dict[SDVariable, Array] = {}
         self.replacements: list[tuple[SDVariable, SDVariable]] = []
         self.differentiates_outside = False
 
@@ -208,3 +217,23 @@ class Graph:
         if not isinstance(count, int):
             raise inference.UnknownLength(variable)
         return tuple(open_size() for _ in range(count))
+
+    def fixed(self, size: Size) -> int:
+        """The size as a number. Each number gets a plan of its own, so prefer expressions."""
+        number = self.facts.current(size)
+        if not isinstance(number, int):
+            raise UnknownValue("expected a size that is known before the graph runs")
+        self.facts.equal(size, number)
+        return number
+
+    def value(self, variable: SDVariable) -> Array:
+        """As `fixed`, for the elements of a small operand of the composite that asks."""
+        if variable.stored is not None and variable.variable_type is VariableType.CONSTANT:
+            return np.asarray(on_host(variable.stored))
+        if variable in self.root.pinned:
+            return self.root.pinned[variable]
+        if (known := variable.type.known) is not None:
+            return np.array([*map(self.fixed, known.flat)], variable.dtype).reshape(known.shape)
+        if self.is_planning:
+            raise ValueNeeded(variable)
+        raise UnknownValue(f"expected {variable.name!r} to be known before the graph runs")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from samediff.errors import (
@@ -33,6 +33,10 @@ class NamedGraph(Graph):
 
     `revision` counts the changes after which earlier plans no longer apply. Adding nodes is not
     one of them. `draws` is the stream outside all bodies, whose key each call supplies.
+
+    Attributes:
+        further_scopes: For an imported weight, the names of the nodes that use it.
+        built_in: Variables whose values became settings of imported ops, and so cannot change.
     """
 
     runtime: Runtime
@@ -43,6 +47,8 @@ class NamedGraph(Graph):
         self.variables: list[SDVariable] = []
         self.revision = 0
         self.stream = self.draws = Stream(open_key(self))
+        self.further_scopes: dict[SDVariable, list[str]] = {}
+        self.built_in: set[SDVariable] = set()
         self._named_sizes: dict[str, Expr] = {}
         self._reassigned: set[SDVariable] = set()
 
@@ -121,9 +127,11 @@ class NamedGraph(Graph):
         ]
 
     def in_scope(self, scope: str) -> list[SDVariable]:
-        found = [v for v in self.variables if v.name.startswith(f"{scope.rstrip('/')}/")]
+        prefix = f"{scope.strip('/')}/"
+        names = {v: [v.name, *self.further_scopes.get(v, ())] for v in self.variables}
+        found = [v for v in names if any(n.lstrip("/").startswith(prefix) for n in names[v])]
         if not found:
-            scopes = {v.name.rpartition("/")[0] for v in self.variables} - {""}
+            scopes = {name.rpartition("/")[0] for v in names for name in names[v]} - {""}
             raise VariableNotFoundError(
                 f"no variable is in the scope {scope!r}{suggest(scope, scopes)}"
             )
@@ -146,9 +154,12 @@ class NamedGraph(Graph):
 
     def holding(self, name: str, value: Array, variable_type: VariableType) -> SDVariable:
         """A variable or a constant with a copy of `value`."""
+        return self._declare(name, self.keeper_of(value, variable_type))
+
+    def keeper_of(self, value: Array, variable_type: VariableType) -> SDVariable:
+        """As `holding`, without a name or a place among the graph's variables."""
         type = TensorType(value.dtype, value.shape)
-        stored = self.runtime.store(value)
-        return self._declare(name, SDVariable(self, type, variable_type, None, stored))
+        return SDVariable(self, type, variable_type, None, self.runtime.store(value))
 
     def _declare(self, name: str, variable: SDVariable) -> SDVariable:
         with self.transaction():
@@ -160,6 +171,7 @@ class NamedGraph(Graph):
 
     def write(self, variable: SDVariable, value: Any) -> None:
         stored = self._stored(variable)
+        self.require_changeable([variable])
         try:
             array = arrays.convert(value, variable.dtype)
             if array.shape != stored.shape:
@@ -172,13 +184,23 @@ class NamedGraph(Graph):
             variable.type = variable.type.plain
             self.revision += 1
 
+    def require_changeable(self, variables: Iterable[SDVariable]) -> None:
+        if variable := next((v.name for v in variables if v in self.built_in), None):
+            raise GraphError(
+                f"the value of {variable!r} became a setting of an imported op, so it cannot be "
+                f"fed, assigned or trained; import the model with it among the inputs"
+            )
+
     def let_change(self, variable: SDVariable) -> None:
         """Prepare a variable or a constant for steps that overwrite it."""
         if self.is_fixed(variable):
-            # An array that was given as an operand is not in the back end's memory yet.
-            variable.stored = self.runtime.store(arrays.on_host(self._stored(variable)))
+            self._place(variable)
             self._reassigned.add(variable)
             self.revision += 1
+
+    def _place(self, constant: SDVariable) -> None:
+        """An array that was given as an operand is not in the back end's memory yet."""
+        constant.stored = self.runtime.store(arrays.on_host(self._stored(constant)))
 
     def is_fixed(self, variable: SDVariable) -> bool:
         """Whether plans may fold the value in. A constant that changed once may change again."""
@@ -190,7 +212,10 @@ class NamedGraph(Graph):
             self._stored(variable)
             if variable_type is VariableType.VARIABLE:
                 FLOATS.require(variable.dtype, f"values in the trainable {variable.name!r}")
+                self.require_changeable([variable])
         for variable in variables:
+            if self.is_fixed(variable):
+                self._place(variable)
             variable.variable_type = variable_type
         self.revision += 1
 

@@ -59,6 +59,14 @@ class Names:
         variable.label = name
         self._variables[name] = variable
 
+    def vacate(self, name: str) -> None:
+        """Give the holder of the name, if there is one, a suffix."""
+        if (holder := self._variables.get(name)) is not None:
+            outer, self._prefix = self._prefix, ""
+            self.add(holder)
+            self._prefix = outer
+            del self._variables[name]
+
     def require_free(self, name: str) -> None:
         if (first := self._variables.get(name)) is not None:
             raise GraphError(f"the name {name!r} is taken by {first!r}, declared at {first.origin}")

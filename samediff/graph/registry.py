@@ -60,7 +60,7 @@ def users_name(function_name: str) -> str:
     return f"user.{function_name}" if other and other.is_built_in else function_name
 
 
-def _look_up(convention: str, name: str) -> AnyOp:
+def by_name_in(convention: str, name: str) -> AnyOp:
     names = _by_name[convention]
     if name not in names:
         raise NoOpNameFoundError(f"no op has the {convention} name {name!r}{suggest(name, names)}")
@@ -68,15 +68,15 @@ def _look_up(convention: str, name: str) -> AnyOp:
 
 
 def by_name(name: str) -> AnyOp:
-    return _look_up("samediff", name)
+    return by_name_in("samediff", name)
 
 
 def by_tensorflow_name(name: str) -> AnyOp:
-    return _look_up("TensorFlow", name)
+    return by_name_in("TensorFlow", name)
 
 
 def by_onnx_name(name: str) -> AnyOp:
-    return _look_up("ONNX", name)
+    return by_name_in("ONNX", name)
 
 
 def by_number(op_num: int, family: str = Family.CUSTOM) -> AnyOp:

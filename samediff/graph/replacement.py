@@ -20,6 +20,7 @@ def replace(graph: NamedGraph, old: SDVariable, new: SDVariable) -> None:
             f"expected {old.dtype} to replace {old.name!r}, "
             f"got {new.name!r} of {new.dtype}; see sd.cast"
         )
+    graph.require_changeable([old])
     spared = set(nodes_for([new]))
     inputs_before: dict[Node, tuple[SDVariable, ...]] = {}
     types_before: dict[SDVariable, TensorType] = {}

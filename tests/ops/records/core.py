@@ -6,6 +6,7 @@ import scipy.signal
 import scipy.special
 
 from samediff import ops
+from samediff.importers.deferral import imported
 from samediff.ops.primitives.convolve import Geometry
 from tests.ops.records.common import (
     BOOL_PAIR,
@@ -510,6 +511,11 @@ RECORDS = {
         through(lambda x: x[:-1] * x[-1], rest_times_last),
     ),
     # What only gradients and plans hold
+    "imported": Record(
+        np.tanh,
+        [Case(normal(3, 2))],
+        declare=lambda sd, x: imported([x], "ONNX", "Tanh", 13, [True], [True]),
+    ),
     "composite_gradient": Record(
         lambda x, g: g * np.ones_like(x) / x.size,
         [Case(normal(2, 3), normal())],

@@ -1,0 +1,1 @@
+"""Reading TensorFlow models, without TensorFlow."""

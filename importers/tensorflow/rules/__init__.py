@@ -1,0 +1,1 @@
+"""What each TensorFlow op means, by topic. Nothing here needs protobuf."""
