@@ -2,7 +2,7 @@ PYTHON ?= python3
 CUDA ?= cuda13
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu docs lint format bench bench-gpu clean
+.PHONY: demo test test-gpu test-models docs lint format bench bench-gpu clean
 .NOTPARALLEL:
 .PRECIOUS: .venv-bench/.peers
 
@@ -11,6 +11,10 @@ demo: .venv/.examples
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q -n auto
+
+# Pretrained models against their own frameworks. For example: make test-models ARGS="-k MiniLM"
+test-models: .venv-models/.ready
+	.venv-models/bin/python -m pytest -q tests/models $(ARGS)
 
 # With the test and cuda extras' packages at hand, `python -m pytest --gpu` does the same.
 test-gpu: .venv-gpu/.ready
@@ -40,7 +44,7 @@ bench-%: .venv-bench/.peers
 	.venv-bench/bin/python -m benchmarks.$(subst -,_,$*) $(ARGS)
 
 clean:
-	rm -rf .venv .venv-bench .venv-gpu build dist *.egg-info
+	rm -rf .venv .venv-bench .venv-gpu .venv-models build dist *.egg-info
 
 .venv/.%: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -50,6 +54,11 @@ clean:
 .venv-gpu/.ready: pyproject.toml
 	test -x .venv-gpu/bin/python || $(PYTHON) -m venv .venv-gpu
 	.venv-gpu/bin/python -m pip install -q -e ".[test,$(CUDA)]" nvidia-cudnn-$(subst cuda,cu,$(CUDA))
+	touch $@
+
+.venv-models/.ready: pyproject.toml tests/models/requirements.txt
+	test -x .venv-models/bin/python || $(PYTHON) -m venv .venv-models
+	.venv-models/bin/python -m pip install -q -r tests/models/requirements.txt -e ".[test]"
 	touch $@
 
 .venv-bench/.peers: pyproject.toml benchmarks/requirements.txt
