@@ -11,7 +11,7 @@ import numpy as np
 from samediff.backends.locking import ReadWriteLock, Turns
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
-from samediff.graph.dtypes import Array, DType
+from samediff.graph.dtypes import Array, DType, is_narrow
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
 from samediff.graph.sizes import SizeValues
@@ -84,7 +84,8 @@ class Backend:
         return False
 
     def can_compile(self, node: Node) -> bool:
-        if not self.compiles(node) or any(v.type.element for v in (*node.inputs, *node.outputs)):
+        variables = (*node.inputs, *node.outputs)
+        if not self.compiles(node) or any(v.type.element or is_narrow(v.dtype) for v in variables):
             return False
         bodies = [body for body in node.attributes.values() if isinstance(body, Subgraph)]
         return all(map(self._can_compile_body, bodies))

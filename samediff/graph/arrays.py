@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from samediff.errors import DTypeError, ShapeError
-from samediff.graph.dtypes import FLOATS, INT64, Array, DType, as_dtype
+from samediff.graph.dtypes import FLOATS, INT64, Array, DType, as_dtype, is_narrow_float, unpacked
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 
@@ -64,8 +64,11 @@ def convert(value: Any, dtype: DType) -> Array:
 
 def as_dense(array: Array, dtype: DType) -> Array:
     """As `convert`, for a NumPy or a CuPy array, which stays where it is."""
+    if array.dtype != dtype:  # Not all pairs of narrow dtypes convert directly.
+        array = array.astype(unpacked(array.dtype), copy=False)
     with np.errstate(all="ignore"):
         converted = array.astype(dtype, order="C", copy=False)
-    if dtype not in FLOATS and array.dtype != dtype and (changed := converted != array).any():
+    may_round = dtype in FLOATS or is_narrow_float(dtype)
+    if not may_round and array.dtype != dtype and (changed := converted != array).any():
         raise DTypeError(f"expected values that {dtype} can hold, got {array[changed][0]}")
     return converted

@@ -16,6 +16,8 @@ DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
 
 BOOL: DType = np.dtype("bool")
+INT8: DType = np.dtype("int8")
+UINT8: DType = np.dtype("uint8")
 INT32: DType = np.dtype("int32")
 INT64: DType = np.dtype("int64")
 FLOAT16: DType = np.dtype("float16")
@@ -23,10 +25,39 @@ FLOAT32: DType = np.dtype("float32")
 FLOAT64: DType = np.dtype("float64")
 LIST: DType = np.dtype(object)  # At run time, a list of tensors is one object in a 0-d array.
 
+_NARROW_INTEGERS = frozenset(["int2", "int4", "uint2", "uint4"])
+_NARROW_FLOATS = frozenset(
+    ["float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn", "float8_e3m4", "float8_e8m0fnu"]
+    + ["float8_e4m3" + suffix for suffix in ("", "fn", "fnuz", "b11fnuz")]
+    + ["float8_e5m2" + suffix for suffix in ("", "fnuz")]
+)
+_NARROW = _NARROW_INTEGERS | _NARROW_FLOATS
+_FROM_ML_DTYPES = _NARROW | {"bfloat16"}
+
 
 def is_bfloat16(dtype: DType) -> bool:
     """By name, so that only those who use it pay for importing ml_dtypes."""
     return dtype.type.__name__ == "bfloat16"
+
+
+def is_narrow(dtype: DType) -> bool:
+    """Whether it is a type of ml_dtypes, one byte wide, that is only stored, moved and cast."""
+    return dtype.type.__name__ in _NARROW
+
+
+def is_narrow_float(dtype: DType) -> bool:
+    return dtype.type.__name__ in _NARROW_FLOATS
+
+
+def is_integer(dtype: DType) -> bool:
+    """Narrow ones included."""
+    return dtype in INTEGERS or dtype.type.__name__ in _NARROW_INTEGERS
+
+
+def limits(dtype: DType) -> Any:
+    """NumPy's `iinfo` or `finfo`, for the types of ml_dtypes too."""
+    module = importlib.import_module("ml_dtypes") if dtype.type.__name__ in _FROM_ML_DTYPES else np
+    return module.iinfo(dtype) if is_integer(dtype) else module.finfo(dtype)
 
 
 @attrs.frozen(repr=False)
@@ -61,11 +92,12 @@ _CANONICAL = {dtype: dtype for dtype in ALL.members}
 
 
 def as_dtype(dtype: DTypeLike) -> DType:
-    if isinstance(dtype, str) and dtype == "bfloat16":
+    if isinstance(dtype, str) and dtype in _FROM_ML_DTYPES:
         importlib.import_module("ml_dtypes")  # It teaches NumPy the name.
     try:
         parsed = np.dtype(dtype)
-        return parsed if is_bfloat16(parsed) else _CANONICAL[parsed.newbyteorder("=")]
+        is_added = parsed.type.__name__ in _FROM_ML_DTYPES
+        return parsed if is_added else _CANONICAL[parsed.newbyteorder("=")]
     except (TypeError, KeyError):
         raise DTypeError(f"expected a {ALL.description} dtype, got {dtype!r}") from None
 
@@ -75,14 +107,25 @@ def promote(dtypes: Iterable[DType]) -> DType:
     distinct = set(dtypes)
     if len(distinct) == 1:
         return distinct.pop()
+    if any(map(is_narrow, distinct)):
+        raise _mismatch(distinct)
     floats = {dtype for dtype in distinct if dtype in FLOATS}
     result = next(iter(floats)) if floats else as_dtype(np.result_type(*distinct))
     if len(floats) > 1 or (not floats and result in FLOATS):
-        names = " and ".join(sorted(map(str, floats or distinct)))
-        raise DTypeError(f"expected operands of one dtype, got {names}; convert one with sd.cast")
+        raise _mismatch(floats or distinct)
     return result
+
+
+def _mismatch(dtypes: Iterable[DType]) -> DTypeError:
+    names = " and ".join(sorted(map(str, dtypes)))
+    return DTypeError(f"expected operands of one dtype, got {names}; convert one with sd.cast")
 
 
 def widened(dtype: DType) -> DType:
     """The dtype in which arithmetic on `dtype` is done."""
     return FLOAT32 if dtype in HALVES else dtype
+
+
+def unpacked(dtype: DType) -> DType:
+    """For a narrow dtype, an ordinary one that holds all its values."""
+    return (FLOAT32 if is_narrow_float(dtype) else INT8) if is_narrow(dtype) else dtype

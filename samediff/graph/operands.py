@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from samediff.errors import DTypeError
 from samediff.graph import arrays, registry
-from samediff.graph.dtypes import BOOL, FLOATS, INTEGERS, DType, promote
+from samediff.graph.dtypes import ALL, BOOL, FLOATS, INTEGERS, DType, is_narrow, promote
 from samediff.graph.signature import Role, TensorParameter
 from samediff.graph.sizes import Expr
 from samediff.graph.variable import SDVariable
@@ -82,6 +82,8 @@ def _meeting_dtype(graph: Graph, op: AnyOp, values: Sequence[Any]) -> DType:
             raise DTypeError(f"expected a tensor, got the list {value.name!r}; see sd.lists")
         dtype = value.dtype if isinstance(value, SDVariable) else arrays.as_array(value).dtype
         (adaptable if arrays.names_no_dtype(value) else named).append(dtype)
+    if any(map(is_narrow, named or adaptable)):
+        return _narrow_dtype(op, named or adaptable)
     if op.dtypes is FLOATS and not op.converts_integers:
         for dtype in named:
             FLOATS.require(dtype)
@@ -98,3 +100,12 @@ def _meeting_dtype(graph: Graph, op: AnyOp, values: Sequence[Any]) -> DType:
         return graph.default_float
     op.dtypes.require(dtype)
     return dtype
+
+
+def _narrow_dtype(op: AnyOp, dtypes: Sequence[DType]) -> DType:
+    if not (op.only_moves_data and op.dtypes is ALL):
+        raise DTypeError(
+            f"expected a dtype to compute in, got {next(filter(is_narrow, dtypes))}, "
+            "which is only for storage; convert it with sd.cast"
+        )
+    return promote(dtypes)

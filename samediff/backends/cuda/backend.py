@@ -12,7 +12,7 @@ import numpy as np
 from samediff.backends.backend import Backend, Step
 from samediff.backends.cuda.builder import CONVOLUTIONS, WorkBuilder
 from samediff.backends.cuda.device import current_device
-from samediff.backends.cuda.program import DeviceProgram, send
+from samediff.backends.cuda.program import DeviceProgram, refuse_narrow, send
 from samediff.backends.cuda.region import Arena, Region
 from samediff.backends.locking import Turns
 from samediff.compiler.specialization import Computation
@@ -57,6 +57,7 @@ class CudaBackend(Backend):
         return placed
 
     def store(self, array: Array) -> Array:
+        refuse_narrow([array.dtype])
         stored: Array = self.serving(cupy.empty, array.shape, array.dtype)
         self.serving(self.overwrite, stored, array)
         return stored
@@ -76,6 +77,7 @@ class CudaBackend(Backend):
         return op in CONVOLUTIONS and self.device.cudnn is not None
 
     def compiles(self, node: Node) -> bool:
+        refuse_narrow(variable.dtype for variable in (*node.inputs, *node.outputs))
         if node.op is power:
             return node.output.dtype in FLOATS
         return WorkBuilder.builds(node.op)

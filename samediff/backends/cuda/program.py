@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -17,9 +17,9 @@ from samediff.backends.cuda.device import Device
 from samediff.backends.interpreter import Function
 from samediff.backends.program import MOST_BINDINGS, Program, converted
 from samediff.compiler.specialization import feed_context
-from samediff.errors import FeedError, SameDiffError
+from samediff.errors import FeedError, SameDiffError, UnsupportedOpError
 from samediff.graph import arrays
-from samediff.graph.dtypes import Array, as_dtype
+from samediff.graph.dtypes import Array, DType, as_dtype, is_narrow
 from samediff.graph.sizes import ceil_divide
 from samediff.graph.variable import SDVariable
 
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     from samediff.backends.cuda.backend import CudaBackend
 
 _MOST_PACKED_BYTES = 32 * 1024
+
+
+def refuse_narrow(dtypes: Iterable[DType]) -> None:
+    if (dtype := next(filter(is_narrow, dtypes), None)) is not None:
+        raise UnsupportedOpError(f"the CuPy back end cannot hold {dtype}; try backend='native'")
 
 
 def send(source: Array, destination: Any, device: Device) -> None:
@@ -83,6 +88,7 @@ class DeviceProgram(Program):
     _backend: CudaBackend
 
     def _prepare(self) -> None:
+        refuse_narrow(v.dtype for v in (*self._computation.inputs, *self._computation.outputs))
         self._device = self._backend.device
         self._functions = {
             to_host: Function(attrs.evolve(self._computation, to_host=to_host), self._context)
