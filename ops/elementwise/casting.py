@@ -17,8 +17,15 @@ from samediff.ops.elementwise.logic import where
 @scalar(keeps_dtype=False, only_moves_data=True)
 def convert(x: Operand, dtype: DType) -> TensorType:
     """The machine's own conversion, which is undefined for a float that the integer cannot hold."""
-    keeps_sizes = dtype == INT64 or (dtype == INT32 and x.dtype == INT32)
+    keeps_sizes = dtype == INT64 or (dtype == INT32 and not _overflows_int32(x))
     return attrs.evolve(x.type, dtype=dtype, known=x.type.known if keeps_sizes else None)
+
+
+def _overflows_int32(x: SDVariable) -> bool:
+    """Whether an element is known to. A plan holds only for the sizes that give its answer."""
+    at_most, known = x.graph.facts.at_most, x.type.known
+    elements = () if known is None or x.dtype == INT32 else known.flat
+    return any(at_most(-(2**31), n) is False or at_most(n, 2**31 - 1) is False for n in elements)
 
 
 @convert.computes
