@@ -1,0 +1,142 @@
+"""Pooling, over windows and over all of space."""
+
+from typing import Any
+
+from samediff import ops
+from samediff.graph.dtypes import INT64, widened
+from samediff.graph.sizes import Shape, product
+from samediff.graph.variable import SDVariable
+from samediff.importers.formats import ONNX
+from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers, for_rank, sliding
+from samediff.importers.rules import Use
+from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.options import require_number
+from samediff.ops.primitives.sources import iota
+from samediff.ops.spatial.pooling_windows import Pool
+from samediff.ops.spatial.sliding import given_sizes, grown, margins_for, per_axis
+
+
+def _settings(
+    auto_pad: AutoPad, pads: Numbers, strides: Numbers, dilations: Numbers, ceil_mode: int
+) -> dict[str, Any]:
+    """With automatic padding, the standard's sizes are the same in both modes."""
+    settings = sliding(auto_pad, pads, strides, dilations)
+    return settings | {"ceil_mode": bool(ceil_mode) and not isinstance(settings["padding"], str)}
+
+
+def _column_major(index: SDVariable, space: Shape) -> SDVariable:
+    turned: Any = 0
+    for size in reversed(space):
+        turned, index = index % size + turned * size, index // size
+    return ops.base.identity(turned)
+
+
+@ONNX.rule("MaxPool", dtypes=lambda inputs, _: [inputs[0].dtype, INT64])
+def max_pool(
+    x: SDVariable,
+    *,
+    node: Use,
+    kernel_shape: Numbers,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+    dilations: Numbers = (),
+    pads: Numbers = (),
+    storage_order: Flag = 0,
+    strides: Numbers = (),
+) -> list[SDVariable]:
+    cnn, settings = ops.cnn, _settings(auto_pad, pads, strides, dilations, ceil_mode)
+    if not any(node.outputs[1:]):
+        op = for_rank(len(kernel_shape), [cnn.max_pool1d, cnn.max_pool2d, cnn.max_pool3d])
+        return [op(x, kernel_shape, **settings)]
+    largest, index = cnn.max_pool_with_argmax(x, kernel_shape, **settings)
+    planes, space = x.sizes[:2], x.sizes[2:]
+    plane = ops.base.reshape(iota.on(x.graph)(product(planes)), (*planes, *[1] * len(space)))
+    if storage_order:
+        index = _column_major(index, space)
+    return [largest, index + plane * product(space)]
+
+
+@ONNX.rule("AveragePool")
+def average_pool(
+    x: SDVariable,
+    *,
+    kernel_shape: Numbers,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+    count_include_pad: Flag = 0,
+    dilations: Numbers = (),
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> SDVariable:
+    cnn, settings = ops.cnn, _settings(auto_pad, pads, strides, dilations, ceil_mode)
+    op = for_rank(len(kernel_shape), [cnn.avg_pool1d, cnn.avg_pool2d, cnn.avg_pool3d])
+    return op(x, kernel_shape, count_include_pad=bool(count_include_pad), **settings)
+
+
+def _powers(x: SDVariable, p: int) -> SDVariable:
+    require_number("p", p, above=0)
+    return abs(ops.base.cast(x, widened(x.dtype))) ** p
+
+
+def _root(total: SDVariable, p: int, like: SDVariable) -> SDVariable:
+    """Its gradient at 0 is 0, as is that of our norms."""
+    return ops.base.cast(ops.base.where(total == 0, 0, total ** (1 / p)), like.dtype)
+
+
+@ONNX.rule("LpPool", since=2)
+def lp_pool(
+    x: SDVariable,
+    *,
+    kernel_shape: Numbers,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+    dilations: Numbers = (),
+    p: int = 2,
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> SDVariable:
+    pool = Pool.over(x, kernel_shape, **_settings(auto_pad, pads, strides, dilations, ceil_mode))
+    return _root(pool.reduced(pool.windows(_powers(x, p)), "sum"), p, x)
+
+
+def _space(x: SDVariable) -> list[int]:
+    return [*range(2, x.rank)]
+
+
+@ONNX.rule("GlobalAveragePool")
+def global_average_pool(x: SDVariable) -> SDVariable:
+    return ops.base.mean(x, _space(x), keepdims=True)
+
+
+@ONNX.rule("GlobalMaxPool")
+def global_max_pool(x: SDVariable) -> SDVariable:
+    return ops.base.max(x, _space(x), keepdims=True)
+
+
+@ONNX.rule("GlobalLpPool", since=2)
+def global_lp_pool(x: SDVariable, *, p: int = 2) -> SDVariable:
+    return _root(ops.base.sum(_powers(x, p), _space(x), keepdims=True), p, x)
+
+
+@ONNX.rule("MaxUnpool")
+def max_unpool(
+    x: SDVariable,
+    indices: SDVariable,
+    output_shape: SDVariable | None = None,
+    *,
+    kernel_shape: Numbers,
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> SDVariable:
+    require_shape("indices", indices, x.sizes)
+    if output_shape is None:
+        space, settings = x.sizes[2:], sliding("NOTSET", pads, strides, ())
+        kernel = per_axis(kernel_shape, len(space), "kernel_shape")
+        steps = per_axis(settings["stride"], len(space), "strides")
+        reached = tuple((n - 1) * s + k for n, s, k in zip(space, steps, kernel, strict=True))
+        margins = margins_for(settings["padding"], space, kernel, steps)
+        shape = grown((*x.sizes[:2], *reached), tuple((-a, -b) for a, b in margins))
+    else:
+        shape = given_sizes(output_shape, x.rank, "output_shape")
+    zeros = ops.base.zeros([product(shape)], x.dtype)
+    return ops.base.reshape(ops.base.scatter(zeros, indices, x), shape)
