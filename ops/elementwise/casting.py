@@ -6,12 +6,27 @@ import attrs
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff.graph.dtypes import FLOATS, INT32, INT64, INTEGERS, Array, DType, as_dtype, widened
-from samediff.graph.op import Gradients, formula, scalar
+from samediff.errors import DTypeError
+from samediff.graph.dtypes import (
+    BOOL,
+    FLOATS,
+    INT32,
+    INT64,
+    Array,
+    DType,
+    as_dtype,
+    is_integer,
+    is_narrow,
+    limits,
+    unpacked,
+    widened,
+)
+from samediff.graph.op import Gradients, formula, primitive, scalar
 from samediff.graph.signature import Name, Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.logic import where
+from samediff.ops.gradient_support import no_gradient
 
 
 @scalar(keeps_dtype=False, only_moves_data=True)
@@ -43,16 +58,39 @@ def cast(x: Operand, dtype: DTypeLike, *, name: Name = None) -> SDVariable:
     target = as_dtype(dtype)
     if x.dtype == target:
         return x
-    if x.dtype != widened(x.dtype):
-        x = convert(x, widened(x.dtype))
-    if x.dtype in FLOATS and target in INTEGERS:
-        limits = np.iinfo(target)
-        inside = convert(where(x == x, x, 0), target)  # noqa: PLR0124 - false for NaN
-        return where(x >= limits.max, limits.max, where(x <= limits.min, limits.min, inside))
-    return convert(x if x.dtype in FLOATS else convert(x, widened(target)), target)
+    if x.dtype != (source := widened(unpacked(x.dtype))):
+        x = convert(x, source)
+    ordinary = widened(unpacked(target))
+    if source in FLOATS and is_integer(target):
+        low, high = limits(target).min, limits(target).max
+        inside = convert(where(x == x, x, 0), ordinary)  # noqa: PLR0124 - false for NaN
+        x = where(x >= high, high, where(x <= low, low, inside))
+    elif source not in FLOATS:
+        x = convert(x, ordinary)
+    return x if x.dtype == target else convert(x, target)
 
 
 @convert.do_diff
 @cast.do_diff
 def _cast_diff(grad: SDVariable) -> Gradients:
     return (grad,)
+
+
+@primitive(keeps_dtype=False, only_moves_data=True)
+def reinterpret(x: Operand, dtype: DType) -> TensorType:
+    """The same bits as another dtype of the same width. As a bool, any bit that is set is true."""
+    if _width(x.dtype) != _width(dtype):
+        raise DTypeError(f"expected a dtype of {_width(x.dtype)} bits, got {dtype}")
+    return TensorType(dtype, x.type.shape)
+
+
+def _width(dtype: DType) -> int:
+    return int(limits(dtype).bits) if is_narrow(dtype) else 8 * dtype.itemsize
+
+
+@reinterpret.computes
+def _reinterpret(xp: Any, x: Array, *, dtype: DType) -> Any:
+    return x.view(np.uint8) != 0 if dtype == BOOL else x.copy().view(dtype)
+
+
+reinterpret.do_diff(no_gradient)

@@ -15,7 +15,7 @@ from samediff.graph.dtypes import (
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.casting import cast, reinterpret
 from samediff.ops.elementwise.logic import where
 from samediff.ops.elementwise.rounding import clip, round_to_even
 
@@ -34,6 +34,11 @@ def _cast_like(
     x: SDVariable, like: SDVariable, *, saturate: int = 1, round_mode: RoundMode = "up"
 ) -> SDVariable:
     return converted(x, like.dtype, saturate, round_mode)
+
+
+@ONNX.rule("BitCast", since=26)
+def _bit_cast(x: SDVariable, *, to: int) -> SDVariable:
+    return reinterpret(x, dtype_of(to))
 
 
 def converted(

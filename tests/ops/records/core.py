@@ -525,6 +525,9 @@ RECORDS = {
         lambda x, ok, **_: x, [Case(normal(19), np.array(True), error="ShapeError", problem="")]
     ),
     "convert": Record(lambda x, dtype: x.astype(dtype), [Case(normal(3), dtype=np.dtype(float))]),
+    "reinterpret": Record(
+        lambda x, dtype: x.view(dtype), [Case(ints(-1, 7, dtype="int32"), dtype=np.dtype("uint32"))]
+    ),
     "sizes": structural(np.array, Case((2, 3)), Case(5)),
     "iota": structural(np.arange, Case(5), Case(2000)),
     "structural_zero": structural(lambda dtype: np.zeros((), dtype), Case(np.dtype("int32"))),
