@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from samediff.graph.dtypes import (
+    FLOAT32,
     FLOAT64,
     INT64,
     DType,
@@ -15,7 +16,7 @@ from samediff.graph.dtypes import (
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.ops.elementwise.casting import cast, reinterpret
+from samediff.ops.elementwise.casting import cast, convert, reinterpret
 from samediff.ops.elementwise.logic import where
 from samediff.ops.elementwise.rounding import clip, round_to_even
 
@@ -48,9 +49,10 @@ def converted(
     if not is_narrow(dtype):
         return x if x.dtype == dtype else cast(x, dtype)
     if is_integer(dtype):
-        if not is_integer(x.dtype):  # These round, and then lose their high bits.
-            x = cast(round_to_even(cast(x, FLOAT64)), INT64)
-        return cast(x, dtype)
+        if is_integer(x.dtype):
+            return cast(x, dtype)
+        # Out of range the result is undefined. This gives the reference implementation's.
+        return convert(round_to_even(cast(x, FLOAT32)), dtype)
     x, largest = cast(x, FLOAT64), float(limits(dtype).max)
     if dtype.name == "float8_e8m0fnu":
         smallest = float(limits(dtype).tiny)

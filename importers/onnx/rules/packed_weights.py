@@ -89,7 +89,8 @@ def _gather_block_quantized(
     blocks = indices
     if rows == axis:
         positions = base.where(indices < 0, indices + data.sizes[axis], indices)
-        blocks, block_size = positions // (block_size or data.sizes[axis]), 0
+        blocks = positions // (block_size or data.sizes[axis])
+        axis, block_size = 0, 0  # Each code now has a scale of its own.
     elif axis > rows:
         axis += indices.rank - 1
     codes, scales = base.gather(data, indices, rows), base.gather(scales, blocks, rows)

@@ -1,0 +1,117 @@
+"""ONNX Runtime's layers on codes. Each decodes its inputs, computes in floats and encodes."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable
+from typing import TypeAlias
+
+from samediff import ops
+from samediff.errors import ModelFormatError
+from samediff.graph.variable import SDVariable
+from samediff.importers.formats import ONNX
+from samediff.importers.onnx.dtypes import number_of
+from samediff.importers.onnx.rules.pooling import average_pool, global_average_pool
+from samediff.importers.onnx.rules.quantization import dequantize, quantize
+from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers
+
+Input: TypeAlias = SDVariable | None
+
+
+def _decoded(*inputs: Input) -> list[SDVariable]:
+    """Each tensor of codes is followed by its scale and its zero point."""
+    values = []
+    for codes, scale, zero in itertools.zip_longest(inputs[::3], inputs[1::3], inputs[2::3]):
+        if codes is None or scale is None:
+            raise ModelFormatError("expected each input to come with its scale")
+        values.append(dequantize(codes, scale, zero))
+    return values
+
+
+def _encoded(
+    y: SDVariable, like: SDVariable, scale: Input = None, zero: Input = None
+) -> SDVariable:
+    if scale is None:
+        raise ModelFormatError("expected a scale for the result")
+    return quantize(y, scale, zero, output_dtype=number_of(like.dtype))
+
+
+def _unary(layer: Callable[[SDVariable], SDVariable], x: SDVariable, *rest: Input) -> SDVariable:
+    """`rest` holds the scale and the zero point of `x`, and then those of the result."""
+    return _encoded(layer(*_decoded(x, *rest[:2])), x, *rest[2:4])
+
+
+def _pooled(
+    pool: Callable[[SDVariable], SDVariable], channels_last: int, x: SDVariable, *rest: Input
+) -> SDVariable:
+    if not channels_last:
+        return _unary(pool, x, *rest)
+    front = ops.base.transpose(x, [0, x.rank - 1, *range(1, x.rank - 1)])
+    return ops.base.transpose(_unary(pool, front, *rest), [0, *range(2, x.rank), 1])
+
+
+@ONNX.rule("com.microsoft.QLinearAdd")
+def _add(a: SDVariable, *rest: Input) -> SDVariable:
+    return _encoded(operator.add(*_decoded(a, *rest[:5])), a, *rest[5:7])
+
+
+@ONNX.rule("com.microsoft.QLinearMul")
+def _multiply(a: SDVariable, *rest: Input) -> SDVariable:
+    return _encoded(operator.mul(*_decoded(a, *rest[:5])), a, *rest[5:7])
+
+
+@ONNX.rule("com.microsoft.QLinearWhere")
+def _where(condition: SDVariable, a: SDVariable, *rest: Input) -> SDVariable:
+    return _encoded(ops.base.where(condition, *_decoded(a, *rest[:5])), a, *rest[5:7])
+
+
+@ONNX.rule("com.microsoft.QLinearConcat")
+def _concat(scale: SDVariable, zero: SDVariable, *inputs: Input, axis: int) -> SDVariable:
+    return quantize(ops.base.concat(_decoded(*inputs), axis), scale, zero)
+
+
+@ONNX.rule("com.microsoft.QLinearSigmoid")
+def _sigmoid(x: SDVariable, *rest: Input) -> SDVariable:
+    return _unary(ops.nn.sigmoid, x, *rest)
+
+
+@ONNX.rule("com.microsoft.QLinearLeakyRelu")
+def _leaky_relu(x: SDVariable, *rest: Input, alpha: float = 0.01) -> SDVariable:
+    return _unary(lambda values: ops.nn.leaky_relu(values, alpha), x, *rest)
+
+
+@ONNX.rule("com.microsoft.QLinearSoftmax")
+def _softmax(x: SDVariable, *rest: Input, opset: int, axis: int = -1) -> SDVariable:
+    softmax = ONNX.find("Softmax", opset)
+    if softmax is None:
+        raise ModelFormatError(f"expected an opset that has Softmax, got {opset}")
+    return _unary(functools.partial(softmax.function, axis=axis), x, *rest)
+
+
+@ONNX.rule("com.microsoft.QLinearGlobalAveragePool")
+def _global_average_pool(x: SDVariable, *rest: Input, channels_last: Flag = 0) -> SDVariable:
+    return _pooled(global_average_pool, channels_last, x, *rest)
+
+
+@ONNX.rule("com.microsoft.QLinearAveragePool")
+def _average_pool(
+    x: SDVariable,
+    *rest: Input,
+    kernel_shape: Numbers,
+    auto_pad: AutoPad = "NOTSET",
+    ceil_mode: Flag = 0,
+    channels_last: Flag = 0,
+    count_include_pad: Flag = 0,
+    pads: Numbers = (),
+    strides: Numbers = (),
+) -> SDVariable:
+    pool = functools.partial(
+        average_pool,
+        kernel_shape=kernel_shape,
+        auto_pad=auto_pad,
+        ceil_mode=ceil_mode,
+        count_include_pad=count_include_pad,
+        pads=pads,
+        strides=strides,
+    )
+    return _pooled(pool, channels_last, x, *rest)
