@@ -6,19 +6,31 @@ from collections.abc import Callable, Mapping, Sequence
 
 import attrs
 
-from samediff.errors import SameDiffError, VariableNotFoundError, suggest
+from samediff.errors import SameDiffError, UnsupportedOpError, VariableNotFoundError, suggest
 from samediff.front import SameDiff
 from samediff.graph.dtypes import DType
+from samediff.graph.named import NamedGraph
+from samediff.graph.sizes import open_size
+from samediff.graph.types import TensorType
+from samediff.graph.variable import SDVariable
 from samediff.importers.foreign import ForeignGraph
 from samediff.importers.options import DeclaredShape, Options
 from samediff.importers.rules import Format
 from samediff.importers.translation import Translation
+from samediff.importers.weights import learned_weights
 
 
 @attrs.frozen
 class InputType:
+    """That of a tensor, or of the tensors in a list.
+
+    A name in `shape` is only a label, as real models give one name to sizes that differ.
+    """
+
     dtype: DType
     shape: DeclaredShape
+    is_list: bool = False
+    is_optional: bool = False
 
 
 def assemble(
@@ -28,15 +40,33 @@ def assemble(
     model = model.cut(options.inputs, options.outputs)
     _require_inputs(options.input_shapes, model.inputs)
     sd = SameDiff(options.backend)
+    weights = learned_weights(model) if options.trainable else set()
+    translation = Translation(format, sd._graph, model, weights)
     inputs = {}
     for name in model.inputs:
         try:
-            type = type_of(name)
+            inputs[name] = _placeholder(sd._graph, name, type_of(name), options.input_shapes)
+        except UnsupportedOpError as error:
+            translation.problems.note(error.problem, name, "input")
         except SameDiffError as error:
             raise error.within(f"the input {name!r}") from None
-        inputs[name] = sd.placeholder(name, options.input_shapes.get(name, type.shape), type.dtype)
-    sd.outputs = Translation(format, sd._graph, model).run(inputs)
+    sd.outputs = translation.run(inputs)
     return sd
+
+
+def _placeholder(
+    graph: NamedGraph, name: str, declared: InputType, shapes: Mapping[str, DeclaredShape]
+) -> SDVariable:
+    if name in shapes:
+        placeholder = graph.placeholder(name, shapes[name], declared.dtype)
+    else:
+        placeholder = graph.placeholder(name, None, declared.dtype)
+        if declared.shape is not None:
+            shape = (open_size(n) if isinstance(n, str | None) else n for n in declared.shape)
+            placeholder.type = TensorType(declared.dtype, tuple(shape))
+    if declared.is_list:
+        placeholder.type = TensorType.list_of(placeholder.type)
+    return placeholder
 
 
 def _require_inputs(shapes: Mapping[str, DeclaredShape], inputs: Sequence[str]) -> None:

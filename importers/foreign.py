@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from samediff.errors import ModelFormatError, VariableNotFoundError, suggest
 from samediff.graph.dtypes import Array
+from samediff.graph.types import TensorType
 
 
 @attrs.frozen(eq=False)
@@ -20,6 +21,9 @@ class ForeignNode:
         attributes: Numbers, strings, dtypes, arrays, `ForeignGraph`s and tuples of those.
         version: That of the op's meaning, in a format that has versions.
         problems: What the reader found that cannot be imported. It matters if the node is needed.
+        scope: Where in the source program it came from, if its name does not say.
+        expansion: For an op without a rule, its definition for inputs of the given types. That is
+            a graph without inputs, which uses the node's.
     """
 
     op_type: str
@@ -29,6 +33,8 @@ class ForeignNode:
     attributes: Mapping[str, Any] = attrs.Factory(dict)
     version: int = 0
     problems: tuple[str, ...] = ()
+    scope: str = ""
+    expansion: Callable[[Sequence[TensorType | None]], ForeignGraph] | None = None
 
     @property
     def bodies(self) -> Iterator[ForeignGraph]:
@@ -50,6 +56,9 @@ class ForeignGraph:
     Attributes:
         constants: Only the needed ones are looked up, so a reader may load them on demand.
         overridable: Constants that may be fed, so that no rule may build their values in.
+        trainable: The constants that the model calls trainable, in a format that says so.
+        literals: Constants that are written among the nodes, in a format that stores weights apart.
+        input_ranks: Those that a body declares.
     """
 
     inputs: tuple[str, ...]
@@ -57,6 +66,9 @@ class ForeignGraph:
     nodes: Sequence[ForeignNode]
     constants: Mapping[str, Array] = attrs.Factory(dict)
     overridable: Collection[str] = ()
+    trainable: Collection[str] | None = None
+    literals: Collection[str] = ()
+    input_ranks: Mapping[str, int] = attrs.Factory(dict)
 
     @functools.cached_property
     def producers(self) -> dict[str, ForeignNode]:
@@ -103,7 +115,18 @@ class ForeignGraph:
         """The tensors that the outputs need."""
         return dict.fromkeys([*(n for node in self.needed for n in node.uses), *self.outputs])
 
-    @property
+    @functools.cached_property
+    def nested(self) -> list[ForeignGraph]:
+        """Itself, and all the bodies that it needs. Each comes before those that it holds."""
+        found, seen = [self], {self}
+        for graph in found:
+            for body in (body for node in graph.needed for body in node.bodies):
+                if body not in seen:
+                    seen.add(body)
+                    found.append(body)
+        return found
+
+    @functools.cached_property
     def captured(self) -> list[str]:
         """The tensors that it uses and does not define."""
         return [name for name in self.used if name not in self.names]

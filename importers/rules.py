@@ -68,6 +68,10 @@ class Rule:
     dtypes: Dtypes | None = None
     is_random: bool = False
 
+    @property
+    def is_built_in(self) -> bool:
+        return str(self.function.__module__).partition(".")[0] == "samediff"
+
     @functools.cached_property
     def _parameters(self) -> list[inspect.Parameter]:
         return list(inspect.signature(self.function, eval_str=True).parameters.values())
@@ -176,6 +180,8 @@ class Format:
     def problems(self, node: ForeignNode) -> Iterator[str]:
         """What is unsupported, as far as that shows without the types of the inputs."""
         yield from node.problems
+        if node.expansion or node.problems:
+            return
         rule = self.find(node.op_type, node.version)
         if rule is None:
             is_version = node.op_type in self._rules

@@ -4,24 +4,24 @@ from __future__ import annotations
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
+from collections.abc import Collection, Mapping, MutableMapping
 from typing import Any
 
 import attrs
 import numpy as np
 
-from samediff.backends.backend import NUMPY, Context
-from samediff.backends.interpreter import Function
-from samediff.compiler.specialization import Computation
 from samediff.errors import ModelFormatError, SameDiffError, UnsupportedOpError
-from samediff.graph.dtypes import Array
+from samediff.graph.dtypes import FLOATS, Array
 from samediff.graph.graph import UnknownValue
+from samediff.graph.keys import MOST_SMALL_ELEMENTS
 from samediff.graph.named import NamedGraph
 from samediff.graph.variable import SDVariable, VariableType
-from samediff.graph.walk import ancestors
 from samediff.importers.deferral import Call
+from samediff.importers.folding import Folding
 from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.problems import Problems
 from samediff.importers.rules import Format, Use
+from samediff.importers.weights import Place
 from samediff.ops.gradient_support import identity
 
 Tensors = MutableMapping[str, SDVariable]
@@ -47,17 +47,38 @@ class Body:
         given = dict(zip(self.source.inputs, inputs, strict=True))
         return self._translation.declare(self.source, ChainMap(given, self._outer))
 
+    def known(self, tensor: SDVariable | str) -> Array | None:
+        """The value, if it follows from constants and fixed sizes. It can then no longer change.
+
+        A name is that of a tensor as the body sees it.
+        """
+        if isinstance(tensor, str):
+            if tensor in self.source.constants:
+                return self.source.constants[tensor]
+            if tensor in self.source.names:
+                return None
+            tensor = self._outer[tensor]
+        try:
+            value = self._translation.folding.value(tensor)
+        except UnknownValue:
+            return None
+        self._translation.folding.build_in([tensor])
+        return value
+
 
 class Translation:
     """Declares one model in a graph. Each tensor of the model keeps its name."""
 
-    def __init__(self, format: Format, graph: NamedGraph, model: ForeignGraph) -> None:
-        self._format, self._graph, self._model = format, graph, model
+    def __init__(
+        self, format: Format, graph: NamedGraph, model: ForeignGraph, weights: Collection[Place]
+    ) -> None:
+        self._format, self._graph, self._model, self._weights = format, graph, model, weights
+        self.problems, self.folding = Problems(format.name), Folding(graph)
         self._named: set[SDVariable] = set()
-        self._constants: dict[tuple[ForeignGraph, str], SDVariable] = {}
-        self._overridable: set[SDVariable] = set()
-        self._problems: dict[str, list[str]] = {}
-        self._note_problems(model, set())
+        self._constants: dict[Place, SDVariable] = {}
+        self._scopes: dict[SDVariable, dict[ForeignNode, str]] = {}
+        self._refused: set[ForeignNode] = set()
+        self._note_problems(model)
 
     def run(self, inputs: Mapping[str, SDVariable]) -> list[SDVariable]:
         """The model's outputs, from a placeholder for each of its inputs."""
@@ -66,71 +87,76 @@ class Translation:
         self._named.update(inputs.values())
         with contextlib.suppress(_Skipped):
             outputs = self.declare(self._model, dict(inputs))
-        if self._problems:
-            lines = (
-                f"\n  {problem}: node {nodes[0]!r}"
-                + f" and {len(nodes) - 1} more" * (len(nodes) > 1)
-                for problem, nodes in self._problems.items()
-            )
-            raise UnsupportedOpError(
-                f"the {self._format.name} model needs what is not supported; register a rule, "
-                f"or cut the model with inputs= and outputs={''.join(lines)}"
-            )
+        self.problems.require_none()
+        # What a body declared before it was traced again has left the graph.
+        graph = self._graph
+        graph.built_in.intersection_update(graph.variables)
+        graph.further_scopes.update(
+            (v, list(scopes.values())) for v, scopes in self._scopes.items() if v.graph is graph
+        )
         return outputs
 
-    def _note_problems(self, graph: ForeignGraph, seen: set[ForeignGraph]) -> None:
-        seen.add(graph)
-        for node in graph.needed:
+    def _note_problems(self, source: ForeignGraph) -> None:
+        for node in (node for graph in source.nested for node in graph.needed):
             for problem in self._format.problems(node):
-                self._note(problem, node)
-            for body in node.bodies:
-                if body not in seen:
-                    self._note_problems(body, seen)
-
-    def _note(self, problem: str, node: ForeignNode) -> None:
-        if node.name not in (nodes := self._problems.setdefault(problem, []))[-1:]:
-            nodes.append(node.name)
+                self.problems.note(problem, node.name)
+                self._refused.add(node)
 
     def declare(self, source: ForeignGraph, tensors: Tensors) -> list[SDVariable]:
         """The outputs of a graph, whose inputs and captured tensors are in `tensors`."""
         given = set(source.inputs)
         for name in source.used:
             if name in source.constants and name not in given:
-                tensors[name] = self._constant(source, name)
+                try:
+                    tensors[name] = self._constant(source, name)
+                except UnsupportedOpError as error:
+                    self.problems.note(error.problem, name, "tensor")
         for node in source.needed:
-            if any(name not in tensors for name in node.uses) or any(self._format.problems(node)):
+            if node in self._refused or any(name not in tensors for name in node.uses):
                 continue
-            names = [name for name in node.outputs if name]
             try:
                 results = self._declare_node(node, tensors)
             except _Skipped:
                 continue
             except UnsupportedOpError as error:
-                self._note(f"{node.op_type} ({error.problem})", node)
+                self.problems.note(f"{node.op_type} ({error.problem})", node.name)
                 continue
             except SameDiffError as error:
-                raise error.at(
-                    f"the {self._format.name} node {node.name!r} ({node.op_type})"
-                ) from None
-            for name, result in zip(names, results, strict=True):
+                raise error.at(self._describe(node)) from None
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                # Rules trust a node to follow its specification.
+                problem = f"cannot use the node's inputs and attributes: {error!r}"
+                raise ModelFormatError(problem).at(self._describe(node)) from error
+            for name, result in zip(filter(None, node.outputs), results, strict=True):
                 if name not in given:
                     tensors[name] = self._name(result, name, source)
+            if any(result.dtype in FLOATS for result in results):
+                for name in filter(None, node.inputs):
+                    if (scopes := self._scopes.get(tensors[name])) is not None:
+                        scopes[node] = node.scope or node.name
         if any(name not in tensors for name in source.outputs):
             raise _Skipped("")
         return [tensors[name] for name in source.outputs]
+
+    def _describe(self, node: ForeignNode) -> str:
+        return f"the {self._format.name} node {node.name!r} ({node.op_type})"
 
     def _constant(self, source: ForeignGraph, name: str) -> SDVariable:
         """It is the root's even if a body declares it, so that it can be trained."""
         graph, found = self._graph, self._constants.get((source, name))
         if found is not None and found.graph is graph:  # A body that is traced again discards it.
             return found
-        array = source.constants[name]
-        if array.dtype.kind in "biu" and name not in source.overridable:
+        array, is_overridable = source.constants[name], name in source.overridable
+        if array.dtype.kind in "biu" and array.size <= MOST_SMALL_ELEMENTS and not is_overridable:
             constant = graph.literal(np.array(array, order="C"))
         else:
-            constant = graph.adopt(graph.keeper_of(array, VariableType.CONSTANT))
-        if name in source.overridable:
-            self._overridable.add(constant)
+            is_weight = (source, name) in self._weights
+            kind = VariableType.VARIABLE if is_weight else VariableType.CONSTANT
+            constant = graph.adopt(graph.keeper_of(array, kind))
+        if is_overridable:
+            self.folding.overridable.add(constant)
+        if constant.dtype in FLOATS:
+            self._scopes[constant] = {}
         self._constants[source, name] = self._name(constant, name, source)
         return constant
 
@@ -141,44 +167,26 @@ class Translation:
             return Body(value, self, tensors) if isinstance(value, ForeignGraph) else value
 
         inputs = [tensors[name] if name else None for name in node.inputs]
+        if node.expansion:
+            definition = node.expansion([None if v is None else v.type for v in inputs])
+            self._note_problems(definition)
+            return Body(definition, self, tensors)()
         use = Use(node.version, tuple(map(bool, node.outputs)))
         attributes = {name: bound(value) for name, value in node.attributes.items()}
         call, graph = Call(self._format, node.op_type, use, inputs, attributes), self._graph.current
         _require_arguments(call)
-        for variable in inputs:
-            if (
-                variable is not None
-                and variable.stored is not None
-                and variable.graph is self._graph
-            ):
-                self._graph.further_scopes.setdefault(variable, []).append(node.name)
         read: list[SDVariable] = []
 
         def value(variable: SDVariable) -> Array:
             read.append(variable)
-            return self._value(variable)
+            return self.folding.value(variable)
 
-        if any(node.bodies):
-            results: list[SDVariable] | None = call.run(graph, value)
-        else:
-            with self._graph.names.scope(node.name or node.op_type):
-                results = call.declare(graph, value)
-                if results is None:
-                    return call.defer(graph)
-        assert results is not None
-        self._graph.built_in.update(v for v in _sources(read) if v.graph is self._graph)
+        with self._graph.names.scope(node.name or node.op_type):
+            results = call.run(graph, value) if any(node.bodies) else call.declare(graph, value)
+            if results is None:
+                return call.defer(graph)
+        self.folding.build_in(read)
         return results
-
-    def _value(self, variable: SDVariable) -> Array:
-        """That of a constant, or of what follows from constants and fixed sizes."""
-        sources, graph = _sources([variable]), self._graph.current
-        if not self._overridable.isdisjoint(sources):
-            raise UnknownValue("it may be fed")
-        if _is_source(variable) or variable.type.known is not None:
-            return graph.value(variable)
-        leaves = {v: graph.value(v) for v in sources if _is_source(v) and v.stored is None}
-        context = Context(NUMPY, graph.default_float, training=False)
-        return Function(Computation(list(leaves), [variable]), context)(tuple(leaves.values()))[0]
 
     def _name(self, variable: SDVariable, name: str, source: ForeignGraph) -> SDVariable:
         graph = self._graph
@@ -193,16 +201,6 @@ class Translation:
             graph.names.vacate(name)
             graph.names.rename(variable, name)
         return variable
-
-
-def _is_source(variable: SDVariable) -> bool:
-    node = variable.node
-    return node is None or (node.op.reads_only_shapes and variable.type.known is not None)
-
-
-def _sources(variables: Sequence[SDVariable]) -> list[SDVariable]:
-    """All that the values of the variables follow from."""
-    return ancestors(variables, _is_source)
 
 
 def _require_arguments(call: Call) -> None:

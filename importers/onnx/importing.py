@@ -2,29 +2,59 @@
 
 from __future__ import annotations
 
-import os
+from collections import Counter
 
-import onnx
+import attrs
 
+from samediff.errors import UnsupportedOpError
 from samediff.front import SameDiff
+from samediff.graph.types import TensorType, public_shape
 from samediff.importers.assembly import InputType, assemble
+from samediff.importers.foreign import ForeignGraph
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.dtypes import dtype_of
+from samediff.importers.onnx.cuts import dtype_by_neighbours
 from samediff.importers.onnx.reading import Reader
+from samediff.importers.onnx.sources import Source, open_model
+from samediff.importers.onnx.tensors import Constants, input_type
 from samediff.importers.options import Options
 
 
-def import_model(
-    source: str | os.PathLike[str] | bytes | onnx.ModelProto, options: Options
-) -> SameDiff:
-    if isinstance(source, bytes):
-        source = onnx.load_from_string(source)
-    model = source if isinstance(source, onnx.ModelProto) else onnx.load(source)
-    declared = {value.name: value.type.tensor_type for value in model.graph.input}
+def import_model(source: Source, options: Options) -> SameDiff:
+    file = open_model(source)
+    model, proto = Reader(file).read(), file.model.graph
+    declared = {value.name: value.type for value in proto.input}
 
     def type_of(name: str) -> InputType:
-        type = declared[name]
-        shape = [d.dim_value if d.HasField("dim_value") else None for d in type.shape.dim]
-        return InputType(dtype_of(type.elem_type), shape if type.HasField("shape") else None)
+        if name in model.inputs:
+            return input_type(declared[name])
+        # The shapes that a model declares for its inner tensors are often wrong.
+        try:
+            before = assemble(ONNX, model, type_of, Options(None, name, None, False, "numpy"))
+        except UnsupportedOpError:
+            return InputType(dtype_by_neighbours(proto, model, name), None)
+        return _as_input(before[name].type)
 
-    return assemble(ONNX, Reader(model).graph(model.graph), type_of, options)
+    return assemble(ONNX, _unmerged(model) if options.trainable else model, type_of, options)
+
+
+def _as_input(type: TensorType) -> InputType:
+    if type.element is not None:
+        return attrs.evolve(_as_input(type.element), is_list=True)
+    return InputType(type.dtype, type.shape and public_shape(type.shape))
+
+
+def _unmerged(model: ForeignGraph) -> ForeignGraph:
+    """PyTorch writes a parameter that equals another as an `Identity` of that one."""
+    assert isinstance(model.constants, Constants)
+    constants, nodes = Constants(), []
+    constants.readers.update(model.constants.readers)
+    uses = Counter(name for node in model.nodes for name in node.uses)
+    for node in model.nodes:
+        is_copy = node.op_type == "Identity" and len(node.inputs) == len(node.outputs) == 1
+        name = node.inputs[0] if is_copy else ""
+        if name in model.constants and name not in model.literals and uses[name] > 1:
+            uses[name] -= 1  # The initializer itself stays in use.
+            constants.add(node.outputs[0], constants.readers[name])
+        else:
+            nodes.append(node)
+    return attrs.evolve(model, nodes=nodes, constants=constants)

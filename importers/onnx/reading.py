@@ -1,55 +1,256 @@
-"""From ONNX's protobuf messages to plain records."""
+"""From ONNX's protobuf messages to plain records, with the model's own functions inlined."""
 
 from __future__ import annotations
 
+import functools
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import attrs
 import numpy as np
-import onnx
-from onnx import AttributeProto, GraphProto, ModelProto, NodeProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+    defs,
+    helper,
+)
 
+from samediff.errors import ModelFormatError, UnsupportedOpError
+from samediff.graph.dtypes import Array
+from samediff.graph.types import TensorType
 from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.formats import ONNX
+from samediff.importers.onnx import schemas, tensors
+from samediff.importers.onnx.sites import Attribute, Site
+from samediff.importers.onnx.sources import ModelFile
+from samediff.importers.onnx.wire import Span
+
+MOST_NESTED_BODIES = 16
+MOST_NESTED_CALLS = 64
+MOST_INLINED_NODES = 100_000
+_FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
+
+
+@attrs.frozen
+class _Parts:
+    """What has been read of one graph."""
+
+    depth: int
+    nodes: list[ForeignNode] = attrs.Factory(list)
+    constants: tensors.Constants = attrs.Factory(tensors.Constants)
+    literals: set[str] = attrs.Factory(set)
 
 
 class Reader:
-    def __init__(self, model: ModelProto) -> None:
-        self._opsets = {
-            o.domain.replace("ai.onnx", "", o.domain == "ai.onnx"): o.version
-            for o in model.opset_import
+    def __init__(self, file: ModelFile) -> None:
+        self._file = file
+        self._functions = {
+            (schemas.domain_of(f.domain), f.name, f.overload): f for f in file.model.functions
         }
+        self._suffixes: dict[str, int] = {}  # Of all names so far, the last suffix given to each.
+        self._inlined = 0
 
-    def graph(self, graph: GraphProto) -> ForeignGraph:
-        constants = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
-        nodes = []
-        for node in map(self._node, graph.node):
-            if node.op_type == "Constant":
-                ((kind, value),) = node.attributes.items()
-                constants[node.outputs[0]] = np.asarray(
-                    value, "float32" if "float" in kind else None
-                )
-            else:
-                nodes.append(node)
-        inputs = tuple(v.name for v in graph.input if v.name not in constants)
-        return ForeignGraph(inputs, tuple(v.name for v in graph.output), nodes, constants)
+    def read(self) -> ForeignGraph:
+        model = self._file.model
+        site = Site(schemas.opsets_of(model.opset_import))
+        graph = self._graph(model.graph, site, 0, self._file.spans)
+        if not graph.outputs and not graph.nodes:
+            raise ModelFormatError("the model's graph is empty")
+        if model.ir_version < _FIRST_IR_WITH_DEFAULTS:
+            return graph
+        return attrs.evolve(graph, overridable={value.name for value in model.graph.input})
 
-    def _node(self, node: NodeProto) -> ForeignNode:
-        domain = "" if node.domain == "ai.onnx" else node.domain
-        return ForeignNode(
-            f"{domain}.{node.op_type}" if domain else node.op_type,
-            node.name or node.output[0],
-            tuple(node.input),
-            tuple(node.output),
-            {a.name: self._attribute(a) for a in node.attribute},
-            self._opsets[domain],
+    def _graph(
+        self, graph: GraphProto, site: Site, depth: int, spans: Mapping[str, Span]
+    ) -> ForeignGraph:
+        if depth > MOST_NESTED_BODIES:
+            raise UnsupportedOpError(f"bodies are nested more than {MOST_NESTED_BODIES} deep")
+        parts, rename = _Parts(depth), site.rename
+        for dense in graph.initializer:
+            read = functools.partial(tensors.dense_array, self._file, dense, spans.get(dense.name))
+            parts.constants.add(rename(dense.name), read)
+        for sparse in graph.sparse_initializer:
+            read = functools.partial(tensors.sparse_array, self._file, sparse)
+            parts.constants.add(rename(sparse.values.name), read)
+        given = {rename(v.name): v for v in graph.input if rename(v.name) not in parts.constants}
+        for name in (*given, *parts.constants, *(rename(o) for n in graph.node for o in n.output)):
+            self._suffixes.setdefault(name, 0)
+        self._add_nodes(graph.node, site, parts)
+        return ForeignGraph(
+            tuple(given),
+            tuple(rename(value.name) for value in graph.output),
+            parts.nodes,
+            parts.constants,
+            literals=parts.literals,
+            input_ranks={name: len(v.type.tensor_type.shape.dim) for name, v in given.items()},
         )
 
-    def _attribute(self, attribute: AttributeProto) -> Any:
-        def plain(value: Any) -> Any:
-            if isinstance(value, GraphProto):
-                return self.graph(value)
-            if isinstance(value, onnx.TensorProto):
-                return onnx.numpy_helper.to_array(value)
-            return value.decode() if isinstance(value, bytes) else value
+    def _add_nodes(self, protos: Iterable[NodeProto], site: Site, parts: _Parts) -> None:
+        for proto in protos:
+            self._inlined += bool(site.callers)
+            if self._inlined > MOST_INLINED_NODES:
+                raise UnsupportedOpError(
+                    f"the model's functions expand to more than {MOST_INLINED_NODES:,} nodes"
+                )
+            name = site.prefix + str(proto.name or next(filter(None, proto.output), proto.op_type))
+            try:
+                self._add_node(proto, name, site, parts)
+            except ModelFormatError as error:
+                raise error.at(f"the ONNX node {name!r} ({proto.op_type})") from None
 
-        value = onnx.helper.get_attribute_value(attribute)
+    def _add_node(self, proto: NodeProto, name: str, site: Site, parts: _Parts) -> None:
+        domain, given = schemas.domain_of(proto.domain), site.attributes_of(proto)
+        op_type = f"{domain}.{proto.op_type}" if domain else str(proto.op_type)
+        version = schemas.version_of(domain, site.opsets)
+        inputs, outputs = (tuple(map(site.rename, names)) for names in (proto.input, proto.output))
+        node = ForeignNode(op_type, name, inputs, outputs, {}, version, scope=_scope(proto))
+        rule = ONNX.find(op_type, version)
+        has_users_rule = rule is not None and not rule.is_built_in
+        function = self._functions.get((domain, proto.op_type, proto.overload))
+        if function is not None and not has_users_rule:
+            return self._inline(function, node, given, site, parts)
+        schema = schemas.schema_of(domain, str(proto.op_type), version)
+        if schema is not None:
+            schemas.require_attribute_types(schema, {k: a.proto for k, a in given.items()})
+        if op_type == "Constant":
+            if len(given) != 1 or len(outputs) != 1:
+                raise ModelFormatError("expected one value and one output")
+            parts.literals.add(outputs[0])
+            return parts.constants.add(outputs[0], functools.partial(self._constant, given))
+
+        attributes, problems, expansion = {}, [], None
+        for key, attribute in given.items():
+            try:
+                attributes[key] = self._attribute(attribute, parts.depth)
+            except UnsupportedOpError as error:
+                if attribute.proto.HasField("g"):
+                    raise
+                problems.append(f"{op_type} with {error.problem}")
+        if schemas.is_too_old(domain, str(proto.op_type), version) and not has_users_rule:
+            problems.append(f"{op_type} in opset {version} (the oldest is {schemas.OLDEST_OPSET})")
+        elif schema and not has_users_rule and (rule is None or schemas.is_too_new(schema)):
+            if schemas.has_function(schema):
+                unknown = (key for key in given if key not in schema.attributes)
+                problems += (f"{op_type} with the attribute {key!r}" for key in unknown)
+                expansion = functools.partial(
+                    self._expansion, schema, node, given, site, parts.depth
+                )
+            elif rule is not None:
+                problems.append(f"{op_type} in version {schema.since_version}")
+        version = version if domain else max(version, schemas.OLDEST_OPSET)
+        changes: dict[str, Any] = {"problems": tuple(problems), "expansion": expansion}
+        return parts.nodes.append(
+            attrs.evolve(node, attributes=attributes, version=version, **changes)
+        )
+
+    def _inline(
+        self,
+        function: FunctionProto,
+        call: ForeignNode,
+        given: Mapping[str, Attribute],
+        site: Site,
+        parts: _Parts,
+    ) -> None:
+        key = function.domain, function.name, function.overload
+        if key in site.callers:
+            raise ModelFormatError(f"the function {call.op_type!r} calls itself")
+        if len(site.callers) >= MOST_NESTED_CALLS:
+            raise UnsupportedOpError(f"functions are nested more than {MOST_NESTED_CALLS} deep")
+        if any(call.inputs[len(function.input) :]) or any(call.outputs[len(function.output) :]):
+            raise ModelFormatError(
+                f"expected {len(function.input)} inputs and {len(function.output)} outputs at most"
+            )
+        defaults = {proto.name: Attribute(proto, site) for proto in function.attribute_proto}
+        if unknown := sorted(given.keys() - {*function.attribute, *defaults}):
+            problems = tuple(f"{call.op_type} with the attribute {name!r}" for name in unknown)
+            parts.nodes.append(attrs.evolve(call, problems=problems))
+            return
+        names = dict.fromkeys(["", *function.input], "")
+        names.update(zip(function.input, call.inputs, strict=False))
+        for formal, actual in zip(function.output, call.outputs, strict=False):
+            if actual and names.setdefault(formal, actual) != actual:
+                copy = ForeignNode("Identity", call.name, (names[formal],), (actual,))
+                parts.nodes.append(attrs.evolve(copy, version=schemas.OLDEST_OPSET))
+
+        def rename(name: str) -> str:
+            if name not in names:
+                names[name] = self._fresh(f"{call.name}/{name}")
+            return names[name]
+
+        opsets = {**site.opsets, **schemas.opsets_of(function.opset_import)}
+        prefix = f"{call.scope or call.name}/"
+        inner = Site(opsets, rename, defaults | dict(given), prefix, (*site.callers, key))
+        self._add_nodes(function.node, inner, parts)
+
+    def _fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._suffixes:
+            self._suffixes[stem] += 1
+            name = f"{stem}_{self._suffixes[stem]}"
+        self._suffixes[name] = 0
+        return name
+
+    def _expansion(
+        self,
+        schema: defs.OpSchema,
+        node: ForeignNode,
+        given: Mapping[str, Attribute],
+        site: Site,
+        depth: int,
+        types: Sequence[TensorType | None],
+    ) -> ForeignGraph:
+        defaults = {a.name: Attribute(a, site) for a in schemas.default_attributes(schema)}
+        attributes = defaults | dict(given)
+        proto = NodeProto(op_type=schema.name, input=node.inputs, output=node.outputs)
+        for name, attribute in attributes.items():
+            proto.attribute.append(attribute.proto)
+            proto.attribute[-1].name = name
+        function = schemas.function_of(
+            schema, node.version, proto, [*map(tensors.type_proto, types)]
+        )
+        function.attribute.extend(attributes)
+        outputs = tuple(name and self._fresh(f"{node.name}/{name}") for name in node.outputs)
+        parts, self._inlined = _Parts(depth), 0
+        self._inline(function, attrs.evolve(node, outputs=outputs), attributes, site, parts)
+        return ForeignGraph((), tuple(filter(None, outputs)), parts.nodes, parts.constants)
+
+    def _constant(self, given: Mapping[str, Attribute]) -> Array:
+        ((kind, attribute),) = given.items()
+        value = self._attribute(attribute, 0)
+        if isinstance(value, np.ndarray):
+            return value
+        if kind not in ("value_float", "value_floats", "value_int", "value_ints"):
+            raise UnsupportedOpError(f"Constant with the attribute {kind!r}")
+        return np.array(value, np.float32 if "float" in kind else np.int64)
+
+    def _attribute(self, attribute: Attribute, depth: int) -> Any:
+        def plain(value: Any) -> Any:
+            match value:
+                case GraphProto():
+                    return self._graph(value, attribute.site, depth + 1, {})
+                case TensorProto():
+                    return tensors.dense_array(self._file, value)
+                case SparseTensorProto():
+                    return tensors.sparse_array(self._file, value)
+                case TypeProto():
+                    return tensors.input_type(value)
+            return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+
+        if attribute.proto.type == AttributeProto.UNDEFINED:
+            raise ModelFormatError(f"the attribute {attribute.proto.name!r} has no type")
+        value = helper.get_attribute_value(attribute.proto)
         return tuple(map(plain, value)) if isinstance(value, list) else plain(value)
+
+
+def _scope(node: NodeProto) -> str:
+    """PyTorch's newer exporter lists the modules around a node, and then the op."""
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":
+            return "/".join(re.findall(r"'([^']*)'", str(entry.value))[-2:])
+    return ""

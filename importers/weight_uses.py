@@ -1,0 +1,71 @@
+"""What the ops of both formats say about the constants that they take.
+
+An op's inputs are listed by position, and the last entry holds for all further ones.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping
+
+
+class Role(enum.IntEnum):
+    """How strongly a use suggests a learned weight."""
+
+    SETTING = 0
+    STATE = 1  # As OPERAND, unless it is all zeros.
+    OPERAND = 2  # Its name and its values must tell.
+    BIAS = 3  # Added to the result of a layer.
+    WEIGHT = 4
+    MOVED = 5  # Whatever the result is used for.
+
+
+_LETTERS = {
+    "-": Role.SETTING,
+    "s": Role.STATE,
+    "o": Role.OPERAND,
+    "w": Role.WEIGHT,
+    "m": Role.MOVED,
+}
+LAYERS = frozenset(
+    """MatMul FusedMatMul Gemm FusedGemm Einsum Conv FusedConv ConvTranspose BatchMatMul
+    BatchMatMulV2 BatchMatMulV3 Conv2D Conv3D DepthwiseConv2dNative""".split()  # noqa: SIM905
+)
+_OPS = {
+    "ww": " ".join(LAYERS) + " PRelu BiasAdd BiasGelu FastGelu GemmFastGelu Dilation2D",
+    "w-": "Gather GatherV2 ResourceGather",
+    "ww-": "GroupedMatMul",
+    "oww": """LayerNormalization SimplifiedLayerNormalization RMSNormalization GroupNorm
+        GroupNormalization InstanceNormalization SkipLayerNormalization
+        SkipSimplifiedLayerNormalization""",
+    "oww-": "BatchNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+    "ow-w-": "DeformConv",
+    "-wo": "Conv2DBackpropInput Conv3DBackpropInputV2",
+    "--wwwww-": "EmbedLayerNormalization",
+    "owww-ssw": "LSTM GRU RNN",
+    "ooo-": "Attention",
+    "ooow-": "MultiHeadAttention",
+    "s": "Loop Scan",
+    "m": "Concat ConcatV2 Pack",
+    "m-": """Identity Cast CastLike Transpose Reshape Flatten Squeeze Unsqueeze ExpandDims Expand
+        BroadcastTo Tile Slice StridedSlice Pad PadV2 ReadVariableOp Enter Snapshot""",
+    # Statistics are subtracted and divided by, and the rest are bounds, rates, scales and tables.
+    "o-": """Sub Div RealDiv Pow Clip ClipByValue Dropout Resize Upsample QuantizeLinear
+        FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel RotaryEmbedding
+        SoftmaxCrossEntropyLoss NegativeLogLikelihoodLoss GridSample RoiAlign STFT""",
+    "ooo--": "GroupQueryAttention",
+    "-": """Sqrt Rsqrt Reciprocal Sin Cos Shape ShapeN Size Rank ZerosLike OnesLike StopGradient
+        Range LinSpace Fill OneHot Equal NotEqual Less LessOrEqual LessEqual Greater GreaterOrEqual
+        GreaterEqual Min Max Minimum Maximum NonMaxSuppression DequantizeLinear Dequantize
+        QLinearMatMul QLinearConv QGemm""",
+    "o----w": "MatMulNBits",
+}
+_ROLES: Mapping[str, str] = {op: roles for roles, ops in _OPS.items() for op in ops.split()}
+_BY_FULL_NAME = {"com.microsoft.Attention": "oww-"}
+
+
+def role_of(op_type: str, position: int) -> Role:
+    name = op_type.rpartition(".")[2]
+    is_quantised = name.startswith(("QLinear", "DynamicQuantize")) or name.endswith("ToFloat")
+    roles = _BY_FULL_NAME.get(op_type) or _ROLES.get(name, "-" if is_quantised else "o")
+    return _LETTERS[roles[min(position, len(roles) - 1)]]

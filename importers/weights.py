@@ -1,0 +1,100 @@
+"""Telling a model's learned weights from the constants that only look like them."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from typing import TypeAlias
+
+import numpy as np
+
+from samediff.errors import UnsupportedOpError
+from samediff.graph.dtypes import FLOATS, Array
+from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.weight_uses import LAYERS, Role, role_of
+
+Place: TypeAlias = tuple[ForeignGraph, str]
+"""A tensor, by the graph that defines it and its name there."""
+
+_NAMED_AS_WEIGHT = re.compile(r"(^|[./_])(weight|bias|kernel|gamma|beta)(:0)?$")
+_NAMED_AS_BUFFER = re.compile(r"(running|moving)_(mean|var)|inv_freq|(^|[./_])(mask|eps(ilon)?)$")
+_MASKED = -1e4  # Attention masks add this or less.
+
+
+def learned_weights(model: ForeignGraph) -> set[Place]:
+    """The constants that the model calls trainable, or else those that are used as weights."""
+    graphs = model.nested
+    if any(graph.trainable is not None for graph in graphs):
+        return {(graph, name) for graph in graphs for name in graph.trainable or ()}
+    found = {place for place, role in _roles(model).items() if _is_weight(*place, role)}
+    # An exporter that stores weights apart from the nodes does so with all of them.
+    return {(graph, name) for graph, name in found if name not in graph.literals} or found
+
+
+def _roles(model: ForeignGraph) -> dict[Place, Role]:
+    """For each constant, the strongest of its uses, through the nodes that only prepare it."""
+    visible: dict[ForeignGraph, dict[str, Place]] = {model: {}}
+    static: set[Place] = set()
+    steps: list[tuple[ForeignGraph, ForeignNode]] = []
+    roles: dict[Place, Role] = defaultdict(lambda: Role.SETTING)
+    for graph in model.nested:
+        places = visible[graph] = visible[graph] | {name: (graph, name) for name in graph.names}
+        static.update((graph, name) for name in graph.constants if name not in graph.inputs)
+        for node in graph.needed:
+            steps.append((graph, node))
+            for body in node.bodies:
+                visible[body] = {name: places[name] for name in body.captured if name in places}
+            if _is_static(node, [not name or places.get(name) in static for name in node.inputs]):
+                static.update((graph, name) for name in node.outputs)
+        if graph is not model:
+            roles.update((places[name], Role.OPERAND) for name in graph.outputs if name in places)
+    roles.update(((model, name), Role.OPERAND) for name in model.outputs if name in model.producers)
+
+    for graph, node in reversed(steps):
+        results = [(graph, name) for name in node.outputs]
+        result = max(roles[r] for r in results) if static.issuperset(results) else None
+        for position, name in enumerate(node.inputs):
+            if (place := visible[graph].get(name)) in static:
+                roles[place] = max(roles[place], _role(graph, node, position, result))
+    return {(g, name): role for (g, name), role in roles.items() if name in g.constants and role}
+
+
+def _is_static(node: ForeignNode, inputs: list[bool]) -> bool:
+    """Whether its results are made of constants, though perhaps in a shape that a feed decides."""
+    moved = [
+        is_static for i, is_static in enumerate(inputs) if role_of(node.op_type, i) is Role.MOVED
+    ]
+    return not any(node.bodies) and all(moved or inputs)
+
+
+def _role(graph: ForeignGraph, node: ForeignNode, position: int, result: Role | None) -> Role:
+    """`result` is the role of the node's own results, if they are static."""
+    role = role_of(node.op_type, position)
+    if result is not None:
+        return min(role, result)
+    makers = (graph.producers[name] for name in node.inputs if name in graph.producers)
+    if node.op_type in ("Add", "AddV2") and any(maker.op_type in LAYERS for maker in makers):
+        return Role.BIAS
+    return Role.OPERAND if role is Role.MOVED else role
+
+
+def _is_weight(graph: ForeignGraph, name: str, role: Role) -> bool:
+    try:
+        value = graph.constants[name]
+    except UnsupportedOpError:
+        return False
+    if value.dtype not in FLOATS or not value.size or _NAMED_AS_BUFFER.search(name):
+        return False
+    if role is Role.WEIGHT:
+        return value.ndim > 0
+    if _is_mask(value) or (role is Role.STATE and not value.any()):
+        return False
+    is_bias = role is Role.BIAS and value.ndim == 1
+    return value.size > 1 or is_bias or bool(_NAMED_AS_WEIGHT.search(name))
+
+
+def _is_mask(value: Array) -> bool:
+    if value.min() <= _MASKED:
+        return True
+    ones = np.count_nonzero(value == 1)
+    return bool(0 < ones < value.size and ones == np.count_nonzero(value))
