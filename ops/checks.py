@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from samediff import errors
+from samediff.graph import known
 from samediff.graph.dtypes import INT64, Array
 from samediff.graph.op import Gradients, elementwise_type, scalar
 from samediff.graph.signature import Independent, Operand
@@ -20,7 +21,7 @@ def checked(x: Operand, ok: Independent, error: str, problem: str, limit: Size =
     `error` names a class in `samediff.errors`. In `problem`, ``{value}`` stands for an element
     that failed and ``{limit}`` for the attribute.
     """
-    return elementwise_type(x, ok)
+    return known.each(elementwise_type(x, ok), lambda n, holds: n if holds == 1 else None, x, ok)
 
 
 def failure(value: object, attributes: Mapping[str, Any]) -> errors.SameDiffError:

@@ -216,7 +216,7 @@ def test_a_loop_that_is_not_differentiated_holds_its_memory_flat(cpu_sd):
         [x, n], sd.while_loop(lambda i, _: i < n, lambda i, v: [i + 1, sd.math.sin(v)], [0, x])
     )
     value = normal(1000, dtype="float32")
-    run(value, 1)
+    run(value, 3000)  # Also fills the lists of freed tuples that Python keeps.
     tracemalloc.start()
     assert run(value, 5000)[0] == 5000
     _, peak = tracemalloc.get_traced_memory()

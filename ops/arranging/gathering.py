@@ -6,7 +6,7 @@ from typing import Any
 from samediff.errors import ShapeError
 from samediff.graph.op import AnyOp, Gradients, composite
 from samediff.graph.signature import Indices, Name, Operand
-from samediff.graph.sizes import product
+from samediff.graph.sizes import Shape, product
 from samediff.graph.types import (
     TensorType,
     broadcast_shapes,
@@ -73,6 +73,15 @@ def _gather_nd_type(x: SDVariable, indices: SDVariable) -> TensorType:
     return type_given_depth(gather_nd, [x, indices], TensorType(x.dtype, None))
 
 
+def flat_positions(x: SDVariable, positions: SDVariable, axis: int, lengths: Shape) -> SDVariable:
+    """In the flattened `x`, for positions along one axis and the first `lengths` of the others."""
+    flat = positions * product(x.sizes[axis + 1 :])
+    for i, length in enumerate(lengths):
+        if i != axis:
+            flat = flat + positions_along(x.graph, length, i, x.rank) * product(x.sizes[i + 1 :])
+    return flat
+
+
 @composite(onnx_name="GatherElements", only_moves_data=True)
 def take_along_axis(
     x: Operand, indices: Indices, axis: int = -1, *, name: Name = None
@@ -86,10 +95,7 @@ def take_along_axis(
     if indices.rank != x.rank:
         raise ShapeError(f"expected indices of rank {x.rank}, got shape {indices.shape}")
     shape = broadcast_shapes(x.graph.facts, with_size(x.sizes, axis, 1), indices.sizes)
-    flat = checked_positions(indices, x.sizes[axis]) * product(x.sizes[axis + 1 :])
-    for i, length in enumerate(x.sizes):
-        if i != axis:
-            flat = flat + positions_along(x.graph, length, i, x.rank) * product(x.sizes[i + 1 :])
+    flat = flat_positions(x, checked_positions(indices, x.sizes[axis]), axis, x.sizes)
     return take_any_shape(regroup(x, [product(x.sizes)]), regroup(flat, shape), 0)
 
 

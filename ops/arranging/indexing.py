@@ -25,6 +25,7 @@ from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import narrow, permute, regroup, window, with_size
 
 _HUGE_STEP = 2**31
+_HUGE_BOUND = 10**9
 _OUT_OF_RANGE = "index {value} is out of range for an axis of size {limit}"
 
 
@@ -66,6 +67,11 @@ def checked_positions(indices: SDVariable, length: Size) -> SDVariable:
             _from_front(indices.graph.facts, extreme, length)
         if (known >= 0).all():
             return cast(indices, INT64)
+    return counted_from_front(indices, length)
+
+
+def counted_from_front(indices: SDVariable, length: Size) -> SDVariable:
+    """As `checked_positions`, without relying on what the indices are now."""
     indices = in_range(indices, -length, length, _OUT_OF_RANGE)
     return where(indices < 0, indices + length, indices)
 
@@ -98,6 +104,10 @@ def _slice_extent(
     def clamp(bound: Size | None, default: Size) -> Size:
         if bound is None:
             return default
+        # Other formats spell "to the end" so. Seeing that keeps the size a plain expression.
+        distance = abs(bound) if isinstance(bound, int) else 0
+        if distance >= _HUGE_BOUND and facts.at_most(distance, length) is not True:
+            return highest if facts.at_most(0, bound) else lowest
         from_front = facts.at_most(0, bound)
         if from_front is None:
             return open_size()

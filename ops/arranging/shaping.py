@@ -8,6 +8,7 @@ from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Shape, Size, product
 from samediff.graph.types import (
     Axes,
+    broadcast_shapes,
     describe,
     may_be_equal,
     normalize_axes,
@@ -66,8 +67,12 @@ def rank_of(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @composite(onnx_name="Reshape", tensorflow_name="Reshape", only_moves_data=True)
-def reshape(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
+def reshape(
+    x: Operand, shape: Indices, *, copy_zeros: bool = False, name: Name = None
+) -> SDVariable:
     """The same elements in another shape. One size may be -1, and sizes may be variables.
+
+    With `copy_zeros`, a 0 stands for the size that `x` has along that axis.
 
     >>> sd = SameDiff()
     >>> x = sd.placeholder("x", shape=("batch", 4, 3))
@@ -76,6 +81,9 @@ def reshape(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
     """
     facts = x.graph.facts
     wanted = list(x.graph.current.elements(shape))
+    for i, (old, new) in enumerate(zip(x.sizes if copy_zeros else (), wanted, strict=False)):
+        if old != new and facts.equal(new, 0):
+            wanted[i] = old
     negative = [i for i, size in enumerate(wanted) if facts.at_most(0, size) is False]
     problem = (
         f"expected a shape for the elements of {describe(facts, x.sizes)}, "
@@ -111,9 +119,15 @@ def flatten(
 
 
 @composite(tensorflow_name="BroadcastTo", only_moves_data=True)
-def broadcast_to(x: Operand, shape: Indices, *, name: Name = None) -> SDVariable:
-    """`x` repeated along new axes and axes of size 1, to fill the shape."""
-    return broadcast(x, sizes_in(shape))
+def broadcast_to(
+    x: Operand, shape: Indices, *, mutual: bool = False, name: Name = None
+) -> SDVariable:
+    """`x` repeated along new axes and axes of size 1, to fill the shape.
+
+    With `mutual` the shape broadcasts too, as that of a second operand would.
+    """
+    wanted = sizes_in(shape)
+    return broadcast(x, broadcast_shapes(x.graph.facts, x.sizes, wanted) if mutual else wanted)
 
 
 @composite(onnx_name="Transpose", tensorflow_name="Transpose", only_moves_data=True)

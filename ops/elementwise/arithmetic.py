@@ -1,12 +1,15 @@
 """Elementwise arithmetic. Operands broadcast as in NumPy."""
 
+from collections.abc import Callable
 from typing import Any
 
 from samediff.errors import ArgumentError
+from samediff.graph import known, sizes
 from samediff.graph.dtypes import FLOATS, INTEGERS, NUMBERS, Array
 from samediff.graph.op import Gradients, elementwise_type, formula, scalar
 from samediff.graph.registry import Family
 from samediff.graph.signature import Name, Operand
+from samediff.graph.sizes import Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.elementary import log
@@ -62,19 +65,20 @@ def _divide_diff(a: SDVariable, b: SDVariable, out: SDVariable, grad: SDVariable
     return chain(grad, 1 / b), chain(grad, -out / b)
 
 
+def _division_type(
+    a: SDVariable, b: SDVariable, function: Callable[[Size, Size], Size]
+) -> TensorType:
+    def unless_by_zero(m: Size, n: Size) -> Size | None:
+        # Dividing sizes cancels common factors, which is right only if they are not 0.
+        return function(m, n) if a.graph.facts.equal(n, 0) is False else None
+
+    return known.each(elementwise_type(a, b), unless_by_zero, a, b)
+
+
 @scalar(op_name="floordiv", tensorflow_name="FloorDiv", dtypes=NUMBERS, ufunc="floor_divide")
 def floor_divide(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a // b``. An integer divided by 0 gives 0."""
-    type, facts = elementwise_type(a, b), a.graph.facts
-    dividends, divisors = a.type.known, b.type.known
-    # Dividing sizes cancels common factors, which is right only if they are not 0.
-    if (
-        dividends is None
-        or divisors is None
-        or any(facts.equal(n, 0) is not False for n in divisors.flat)
-    ):
-        return type
-    return type.knowing(dividends // divisors)
+    return _division_type(a, b, sizes.floor_divide)
 
 
 @floor_divide.do_diff
@@ -85,7 +89,7 @@ def _floor_divide_diff() -> Gradients:
 @scalar(op_name="floormod", tensorflow_name="FloorMod", dtypes=NUMBERS, ufunc="mod")
 def mod(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a % b``, which has the sign of `b`. An integer modulo 0 gives 0."""
-    return elementwise_type(a, b)
+    return _division_type(a, b, lambda m, n: m - m // n * n)
 
 
 @mod.do_diff
@@ -124,7 +128,7 @@ def _negative_diff(grad: SDVariable) -> Gradients:
 )
 def absolute(x: Operand, *, name: Name = None) -> TensorType:
     """``|x|``. Its gradient at 0 is 0."""
-    return elementwise_type(x)
+    return known.each(elementwise_type(x), lambda n: sizes.maximum(n, -n), x)
 
 
 @absolute.do_diff
@@ -192,7 +196,7 @@ def minimum(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     >>> SameDiff().math.minimum([1, 5], 3).eval().tolist()
     [1, 3]
     """
-    return elementwise_type(a, b)
+    return known.each(elementwise_type(a, b), sizes.minimum, a, b)
 
 
 @minimum.do_diff
@@ -210,7 +214,7 @@ def _minimum_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
 )
 def maximum(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """The larger of each pair of elements, or NaN if either is. A tie's gradient goes to `a`."""
-    return elementwise_type(a, b)
+    return known.each(elementwise_type(a, b), sizes.maximum, a, b)
 
 
 @maximum.do_diff

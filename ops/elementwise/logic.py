@@ -1,5 +1,8 @@
 """Comparisons, boolean ops and selection."""
 
+import operator
+
+from samediff.graph import known
 from samediff.graph.dtypes import BOOL, BOOLS, INTEGERS, DTypeSet
 from samediff.graph.op import Gradients, elementwise_type, formula, scalar
 from samediff.graph.registry import Family
@@ -13,13 +16,13 @@ _BITS = DTypeSet("bool or integer", BOOLS.members | INTEGERS.members)
 @scalar(onnx_name="Less", tensorflow_name="Less", ufunc="less", keeps_dtype=False)
 def less(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a < b``, elementwise."""
-    return elementwise_type(a, b, dtype=BOOL)
+    return known.each(elementwise_type(a, b, dtype=BOOL), known.less, a, b)
 
 
 @scalar(onnx_name="LessOrEqual", tensorflow_name="LessEqual", ufunc="less_equal", keeps_dtype=False)
 def less_equal(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a <= b``, elementwise."""
-    return elementwise_type(a, b, dtype=BOOL)
+    return known.each(elementwise_type(a, b, dtype=BOOL), known.less_equal, a, b)
 
 
 @scalar(
@@ -27,7 +30,7 @@ def less_equal(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 )
 def equal(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a == b``, elementwise."""
-    return elementwise_type(a, b, dtype=BOOL)
+    return known.each(elementwise_type(a, b, dtype=BOOL), known.equal, a, b)
 
 
 @formula(onnx_name="Greater", tensorflow_name="Greater", keeps_dtype=False)
@@ -71,7 +74,7 @@ def isnan(x: Operand, *, name: Name = None) -> SDVariable:
 )
 def and_(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a & b``: logical on bools, and bit by bit on integers."""
-    return elementwise_type(a, b)
+    return known.each(elementwise_type(a, b), known.on_numbers(operator.and_), a, b)
 
 
 @scalar(
@@ -85,13 +88,13 @@ def and_(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 )
 def or_(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a | b``: logical on bools, and bit by bit on integers."""
-    return elementwise_type(a, b)
+    return known.each(elementwise_type(a, b), known.on_numbers(operator.or_), a, b)
 
 
 @scalar(family=Family.PAIRWISE_BOOL, op_num=9, onnx_name="Xor", dtypes=_BITS, ufunc="bitwise_xor")
 def xor(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a ^ b``: logical on bools, and bit by bit on integers."""
-    return elementwise_type(a, b)
+    return known.each(elementwise_type(a, b), known.on_numbers(operator.xor), a, b)
 
 
 @scalar(
@@ -105,7 +108,8 @@ def xor(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
 )
 def not_(x: Operand, *, name: Name = None) -> TensorType:
     """``~x``: logical on bools, and bit by bit on integers."""
-    return elementwise_type(x)
+    flip = operator.not_ if x.dtype == BOOL else operator.invert
+    return known.each(elementwise_type(x), known.on_numbers(flip), x)
 
 
 @scalar(onnx_name="Where", tensorflow_name="SelectV2", ufunc="where")
@@ -118,7 +122,8 @@ def where(condition: Independent, a: Operand, b: Operand, *, name: Name = None) 
     [1.0, 0.0]
     """
     BOOLS.require(condition.dtype, "values in the condition")
-    return elementwise_type(condition, a, b, dtype=a.dtype)
+    type = elementwise_type(condition, a, b, dtype=a.dtype)
+    return known.each(type, known.where, condition, a, b)
 
 
 @where.do_diff

@@ -53,6 +53,14 @@ def _rounds_away(a: SDVariable, b: SDVariable) -> SDVariable:
     return not_equal(a % b, 0) & ((a ^ b) < 0)
 
 
+def _are_sizes(*xs: SDVariable) -> bool:
+    """Then both ways of rounding agree, and flooring keeps the elements known."""
+    return all(
+        x.type.known is not None and all(x.graph.facts.at_most(0, n) for n in x.type.known.flat)
+        for x in xs
+    )
+
+
 @formula(tensorflow_name="TruncateDiv", dtypes=NUMBERS)
 def truncate_divide(a: Operand, b: Operand, *, name: Name = None) -> SDVariable:
     """``a / b`` rounded towards zero, as C divides integers. An integer divided by 0 gives 0.
@@ -60,7 +68,9 @@ def truncate_divide(a: Operand, b: Operand, *, name: Name = None) -> SDVariable:
     >>> SameDiff().math.truncate_divide([-9, 9], [4, -4]).eval().tolist()
     [-2, -2]
     """
-    return trunc(a / b) if a.dtype in FLOATS else a // b + cast(_rounds_away(a, b), a.dtype)
+    if a.dtype in FLOATS:
+        return trunc(a / b)
+    return a // b if _are_sizes(a, b) else a // b + cast(_rounds_away(a, b), a.dtype)
 
 
 @formula(family=Family.PAIRWISE, op_num=15, tensorflow_name="TruncateMod", dtypes=NUMBERS)
@@ -72,7 +82,7 @@ def fmod(a: Operand, b: Operand, *, name: Name = None) -> SDVariable:
     """
     if a.dtype in FLOATS:
         return copysign(abs(a) % abs(b), a)
-    return a % b - where(_rounds_away(a, b), b, 0)
+    return a % b if _are_sizes(a, b) else a % b - where(_rounds_away(a, b), b, 0)
 
 
 @fmod.do_diff

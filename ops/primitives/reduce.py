@@ -1,10 +1,12 @@
 """The primitive behind all reductions."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from samediff.graph import sizes
 from samediff.graph.dtypes import BOOL, FLOAT32, FLOAT64, FLOATS, Array, DType
 from samediff.graph.op import Gradients, primitive
 from samediff.graph.signature import Operand
@@ -15,6 +17,8 @@ from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.views import expand
 
 Reduction: TypeAlias = Literal["sum", "prod", "max", "min"]
+
+_ON_SIZES = {"sum": operator.add, "prod": operator.mul, "max": sizes.maximum, "min": sizes.minimum}
 
 
 def neutral_element(kind: Reduction, dtype: DType) -> float:
@@ -36,7 +40,13 @@ def accumulator_dtype(kind: Reduction, dtype: DType) -> DType:
 @primitive()
 def reduce(x: Operand, kind: Reduction, axes: Sequence[int]) -> TensorType:
     """Reduce along the axes, each of which keeps a size of 1."""
-    return TensorType(x.dtype, tuple(1 if i in axes else size for i, size in enumerate(x.sizes)))
+    type = TensorType(x.dtype, tuple(1 if i in axes else size for i, size in enumerate(x.sizes)))
+    known = x.type.known
+    if known is None or not known.size:
+        return type
+    for axis in axes:
+        known = np.frompyfunc(_ON_SIZES[kind], 2, 1).reduce(known, axis, keepdims=True)
+    return type.knowing(known)
 
 
 @reduce.computes

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from samediff.graph.dtypes import Array
 from samediff.graph.op import Gradients, primitive
 from samediff.graph.signature import Operand
-from samediff.graph.sizes import Shape, Size
+from samediff.graph.sizes import Shape, Size, typical
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 
@@ -27,7 +29,7 @@ def _regroup_diff(x: SDVariable, grad: SDVariable) -> Gradients:
     return (regroup(grad, x.sizes),)
 
 
-@primitive(is_view=True)
+@primitive(is_view=True, works_on_sizes=True)
 def permute(x: Operand, axes: Sequence[int]) -> TensorType:
     """Axis i of the result is axis ``axes[i]`` of the input."""
     return TensorType(x.dtype, tuple(x.sizes[axis] for axis in axes))
@@ -60,7 +62,10 @@ def swap_last_axes(x: SDVariable) -> SDVariable:
 @primitive(is_view=True)
 def expand(x: Operand, shape: Sequence[Size]) -> TensorType:
     """Broadcast to the shape."""
-    return TensorType(x.dtype, tuple(shape))
+    type = TensorType(x.dtype, tuple(shape))
+    if x.type.known is None or not type.could_be_known:
+        return type
+    return type.knowing(np.broadcast_to(x.type.known, [*map(typical, shape)]))
 
 
 @expand.computes

@@ -11,6 +11,7 @@ import numpy as np
 
 from samediff.compiler import control, rewrites
 from samediff.compiler.scopes import NotStatic, Scope
+from samediff.compiler.size_values import learn_elements
 from samediff.errors import UnsupportedOpError
 from samediff.graph import inference, sizes
 from samediff.graph.arrays import on_host
@@ -143,7 +144,7 @@ class LoweredGraph(Graph):
     ) -> tuple[SDVariable, ...]:
         self._expanding.append(set(inputs))
         try:
-            return op.expand(inputs, attributes)
+            return self._expand_learning(op, inputs, attributes)
         except ValueNeeded as needed:
             *outer, own = self._expanding
             if needed.variable not in own or any(needed.variable in operands for operands in outer):
@@ -152,6 +153,22 @@ class LoweredGraph(Graph):
             return self._defer(op, inputs, attributes)
         finally:
             self._expanding.pop()
+
+    def _expand_learning(
+        self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
+    ) -> tuple[SDVariable, ...]:
+        """Start again each time that the op asks for elements which follow from sizes."""
+        while True:
+            try:
+                return op.expand(inputs, attributes)
+            except ValueNeeded as needed:
+                if not learn_elements(needed.variable, self._runs_on_sizes):
+                    raise
+
+    def _runs_on_sizes(self, node: Node) -> bool:
+        """Whether the host can run the node while it binds a plan."""
+        is_own = node.outputs[0].graph is self and node not in self.deferred
+        return is_own and _is_light(node.op, [output.type for output in node.outputs])
 
     def _declared_types(
         self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
@@ -187,13 +204,12 @@ class LoweredGraph(Graph):
         type: TensorType,
     ) -> SDVariable | None:
         values = [variable.stored for variable in inputs]
-        if (
-            op in (expand, structural_zero)
-            or not _is_small(type)
-            or not all(isinstance(v, np.ndarray) for v in values)
-        ):
+        if op in (expand, structural_zero) or not _is_small(type):
             return None
-        if inference.holds_open_sizes(attributes):
+        if type.known is not None and all(isinstance(n, int) for n in type.known.flat):
+            return self.literal(type.known.astype(type.dtype, order="C"))
+        is_constant = all(isinstance(v, np.ndarray) for v in values)
+        if not is_constant or inference.holds_open_sizes(attributes):
             return None
         with np.errstate(all="ignore"):
             return self.literal(np.array(op.compute(np, *values, **attributes), order="C"))
@@ -208,11 +224,8 @@ class LoweredGraph(Graph):
     ) -> tuple[SDVariable, ...]:
         is_harmless = not op.may_fail
         is_from_sizes = (
-            is_harmless
-            and op.is_primitive
-            and len(types) == 1
+            _is_light(op, types)
             and op is not expand
-            and _is_small(types[0])
             and all(v in self.from_sizes or isinstance(v.stored, np.ndarray) for v in inputs)
         )
         scope = self.top if is_from_sizes else self._home(inputs) if is_harmless else self.scope
@@ -227,6 +240,10 @@ class LoweredGraph(Graph):
         """Work leaves the loops whose passes it does not depend on, but never leaves a branch."""
         scopes = {self.scope_of[variable] for variable in inputs}
         return next(s for s in self.scope.outwards() if s in scopes or s.is_branch or s is self.top)
+
+
+def _is_light(op: AnyOp, types: Sequence[TensorType]) -> bool:
+    return op.is_primitive and not op.may_fail and len(types) == 1 and _is_small(types[0])
 
 
 def _is_small(type: TensorType) -> bool:

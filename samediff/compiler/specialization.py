@@ -14,7 +14,7 @@ from samediff.errors import ShapeError
 from samediff.graph import sizes
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import INTEGERS, Array, DType
-from samediff.graph.facts import Facts, Guard
+from samediff.graph.facts import Definition, Facts, Guard
 from samediff.graph.sizes import Shape, Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -68,7 +68,7 @@ class Specialization:
     rest: Computation | None
     has_planned_bodies: bool
     _patterns: Sequence[Sequence[Size]]
-    _definitions: Mapping[Symbol, Size]
+    _definitions: Mapping[Symbol, Definition]
     _guards: Sequence[Guard]
 
     def match(self, numbers: Sequence[Sequence[int]]) -> dict[Symbol, int] | None:
@@ -82,8 +82,8 @@ class Specialization:
                     values.setdefault(symbol, abs(number))
                 if sizes.evaluate(size, values) != number:
                     return None
-        for symbol, size in self._definitions.items():
-            values[symbol] = sizes.evaluate(size, values)
+        for symbol, definition in self._definitions.items():
+            values[symbol] = definition(values)
         return values if all(guard.holds(values) for guard in self._guards) else None
 
 

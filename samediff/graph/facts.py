@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
 import attrs
 
 from samediff.graph import sizes
 from samediff.graph.sizes import Expr, Size, SizeValues, Symbol
+
+Definition: TypeAlias = Callable[[SizeValues], int]
 
 
 @attrs.frozen
@@ -32,7 +38,7 @@ class Facts:
         self.values: dict[Symbol, int] = {}
         self.guards: dict[Guard, None] = {}
         self.solved: dict[Expr, Size] = {}
-        self.definitions: dict[Symbol, Expr] = {}
+        self.definitions: dict[Symbol, Definition] = {}
         self._abbreviations: dict[Expr, Expr] = {}
 
     def open_size(self, value: int, name: str | None = None) -> Expr:
@@ -41,15 +47,20 @@ class Facts:
         self.values[symbol] = value
         return sizes.size_of(symbol)
 
+    def define(self, definition: Definition) -> Expr:
+        """A new size that follows from those before it."""
+        symbol = Symbol()
+        self.values[symbol], self.definitions[symbol] = definition(self.values), definition
+        return sizes.size_of(symbol)
+
     def abbreviate(self, size: Expr) -> Expr:
         """A symbol for a long size. Slices of slices would otherwise grow it exponentially."""
         if not size.is_long:
             return size
         if size not in self._abbreviations:
-            self._abbreviations[size] = sizes.size_of(symbol := Symbol())
-            if self.is_bound(size):
-                self.values[symbol] = sizes.evaluate(size, self.values)
-                self.definitions[symbol] = size
+            definition = functools.partial(sizes.evaluate, size)
+            is_bound = self.is_bound(size)
+            self._abbreviations[size] = self.define(definition) if is_bound else sizes.open_size()
         return self._abbreviations[size]
 
     def is_bound(self, size: Size) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from samediff.errors import ShapeError, UsageError
 from samediff.graph import sizes
 from samediff.graph.arrays import on_host
-from samediff.graph.dtypes import FLOATS, INT32, INT64, LIST, Array, DType
+from samediff.graph.dtypes import BOOL, FLOATS, INT32, INT64, LIST, Array, DType
 from samediff.graph.facts import Facts
 from samediff.graph.sizes import Expr, Shape, Size
 
@@ -21,6 +21,7 @@ PublicShape: TypeAlias = tuple[int | str | None, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
 _MOST_KNOWN_ELEMENTS = 64
+_KNOWABLE = (BOOL, INT32, INT64)
 _ANY_SIZE = sizes.open_size()
 
 
@@ -36,7 +37,8 @@ def _elements(array: Array | None) -> Shape | None:
 class TensorType:
     """A dtype and a shape, which is None where the rank is unknown.
 
-    `known` holds the elements of a small integer tensor as sizes, where shape arithmetic gave it.
+    `known` holds the elements of a small integer or bool tensor as sizes, where shape arithmetic
+    gave it.
     A list of tensors has the type of its items in `element`, and `is_empty` if it has none yet.
     """
 
@@ -74,9 +76,16 @@ class TensorType:
 
     @classmethod
     def of(cls, array: Array) -> TensorType:
-        could_be_sizes = array.dtype in (INT32, INT64) and array.size <= _MOST_KNOWN_ELEMENTS
+        could_be_sizes = array.dtype in _KNOWABLE and array.size <= _MOST_KNOWN_ELEMENTS
         known = on_host(array).astype(object) if could_be_sizes else None
         return cls(array.dtype, array.shape, known)
+
+    @property
+    def could_be_known(self) -> bool:
+        if self.dtype not in _KNOWABLE or self.shape is None:
+            return False
+        is_fixed = all(isinstance(size, int) for size in self.shape)
+        return is_fixed and sizes.typical(sizes.product(self.shape)) <= _MOST_KNOWN_ELEMENTS
 
     @property
     def plain(self) -> TensorType:
@@ -84,10 +93,12 @@ class TensorType:
         return self if self.known is None else attrs.evolve(self, known=None)
 
     def knowing(self, elements: Any) -> TensorType:
-        """The type with its elements known, unless their expressions have grown too long."""
+        """The type with its elements known, unless one has grown too long or wraps around."""
         known = np.asarray(elements, dtype=object)
         is_long = any(size.is_long for size in sizes.nested_expressions(tuple(known.flat)))
-        return self if is_long else attrs.evolve(self, known=known)
+        limit = 1 << 8 * self.dtype.itemsize - 1
+        wraps = any(isinstance(n, int) and not -limit <= n < limit for n in known.flat)
+        return self if is_long or wraps else attrs.evolve(self, known=known)
 
     def map_sizes(self, function: Callable[[Expr], Size]) -> TensorType:
         shape = sizes.map_nested(self.shape, function)
