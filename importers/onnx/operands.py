@@ -1,0 +1,23 @@
+"""Forms of operands that many rules meet."""
+
+from samediff import ops
+from samediff.errors import ShapeError
+from samediff.graph.dtypes import Array
+from samediff.graph.variable import SDVariable
+
+
+def scalar(x: SDVariable) -> SDVariable:
+    """Exporters often write a vector of one element where the standard asks for a scalar."""
+    return x if x.shape == () else ops.base.reshape(x, ())
+
+
+def integer(known: Array) -> int:
+    """As `scalar`, for a `Known` input."""
+    if known.size != 1:
+        raise ShapeError(f"expected one number, got shape {known.shape}")
+    return int(known.item())
+
+
+def vector(x: SDVariable, length: int) -> SDVariable:
+    """`x` with a length that is fixed before it is fed."""
+    return x if x.shape == (length,) else ops.base.reshape(x, (length,))
