@@ -1,0 +1,51 @@
+"""Converting values, and reading their bits as another dtype."""
+
+import numpy as np
+
+from samediff import ops
+from samediff.graph.dtypes import FLOATS, DType, limits
+from samediff.graph.variable import SDVariable
+from samediff.importers.formats import TENSORFLOW
+from samediff.importers.tensorflow.rules.inputs import with_gradient_of
+from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.elementwise.casting import reinterpret
+
+
+def _unsigned(dtype: DType) -> DType:
+    return np.dtype(f"u{dtype.itemsize}")
+
+
+def _truncated(x: SDVariable, target: DType) -> SDVariable:
+    """Without the last bits of each mantissa, which the target has no room for."""
+    dropped = limits(x.dtype).nmant - limits(target).nmant
+    if dropped <= 0:
+        return x
+    kept = reinterpret(reinterpret(x, _unsigned(x.dtype)) >> dropped << dropped, x.dtype)
+    return ops.base.where(ops.math.isfinite(x), with_gradient_of(x, kept), x)
+
+
+@TENSORFLOW.rule("Cast")
+def cast(
+    x: SDVariable, *, DstT: DType, SrcT: DType | None = None, Truncate: bool = False
+) -> SDVariable:
+    if Truncate and x.dtype in FLOATS and DstT in FLOATS:
+        x = _truncated(x, DstT)
+    return ops.base.cast(x, DstT)
+
+
+@TENSORFLOW.rule("Bitcast")
+def bitcast(x: SDVariable, *, type: DType) -> SDVariable:
+    """The narrower dtype has one more axis, whose first element holds the lowest bits."""
+    narrow, wide = sorted([x.dtype.itemsize, type.itemsize])
+    if narrow == wide:
+        return reinterpret(x, type)
+    bits, shifts = (
+        reinterpret(x, _unsigned(x.dtype)),
+        np.arange(0, 8 * wide, 8 * narrow, f"u{wide}"),
+    )
+    if x.dtype.itemsize == wide:
+        moved = ops.base.expand_dims(bits, -1) >> shifts
+    else:
+        require_shape("a tensor", x, (*x.sizes[:-1], len(shifts)))
+        moved = ops.base.sum(ops.base.cast(bits, shifts.dtype) << shifts, -1)
+    return reinterpret(ops.base.cast(moved, _unsigned(type)), type)

@@ -1,0 +1,54 @@
+"""Reading the inputs of a node, for the rules on arrays and numbers."""
+
+from samediff import ops
+from samediff.errors import ShapeError
+from samediff.graph.dtypes import Array, DType
+from samediff.graph.graph import UnknownValue
+from samediff.graph.variable import SDVariable
+from samediff.importers.rules import Dtypes
+from samediff.ops.reducing.counting import not_negative
+
+
+def one_integer(value: Array, what: str) -> int:
+    if value.size != 1:
+        raise ShapeError(f"expected one number for {what}, got shape {value.shape}")
+    return int(value.item())
+
+
+def integers(value: Array) -> list[int]:
+    return [*map(int, value.flat)]
+
+
+def entry(vector: SDVariable, position: int) -> SDVariable | int:
+    """An element of an integer vector: a number if it is fixed, and else a scalar."""
+    known = vector.type.known
+    is_fixed = known is not None and position < known.size and isinstance(known.flat[position], int)
+    return known.flat[position] if known is not None and is_fixed else vector[position]
+
+
+def decided(answer: bool | None) -> bool:
+    """An answer about sizes on which a rank depends. While it is open, the rule has to wait."""
+    if answer is None:
+        raise UnknownValue("expected sizes that are known before the graph runs")
+    return answer
+
+
+def from_front(indices: SDVariable) -> SDVariable:
+    """Indices that TensorFlow does not count from the end, so that negative ones are an error."""
+    known, facts = indices.type.known, indices.graph.facts
+    is_safe = known is not None and all(facts.at_most(0, index) for index in known.flat)
+    return indices if is_safe else not_negative(indices, "indices")
+
+
+def with_gradient_of(carrier: SDVariable, value: SDVariable) -> SDVariable:
+    """`value`, whose gradient goes to `carrier` as if they were the same."""
+    nothing = carrier - ops.base.stop_gradient(carrier)
+    return ops.base.stop_gradient(value) + ops.base.where(ops.math.isfinite(carrier), nothing, 0)
+
+
+def dtype_of_input(position: int) -> Dtypes:
+    return lambda inputs, attributes: [inputs[position].dtype] * attributes.get("num_split", 1)
+
+
+def dtype_in(attribute: str, default: DType) -> Dtypes:
+    return lambda _, attributes: [attributes.get(attribute, default)]
