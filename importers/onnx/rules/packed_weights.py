@@ -11,6 +11,7 @@ from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.quantization import dequantize
+from samediff.importers.onnx.rules.windows import Flag
 from samediff.ops import base
 from samediff.ops.arranging.broadcasting import broadcast
 from samediff.ops.elementwise.bitwise import right_shift
@@ -18,6 +19,13 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.primitives.views import with_size
 
 Bits: TypeAlias = Literal[2, 4, 8]
+
+# What the codes of bitsandbytes stand for.
+_FP4 = np.outer([1, -1], [0, 1 / 16, 8, 12, 4, 6, 2, 3]).ravel() / 12
+_NF4 = np.r_[
+    [-1, -0.6961928, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.091050036, 0],
+    [0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1],
+]
 
 
 def _unpacked(packed: SDVariable, bits: int) -> SDVariable:
@@ -65,6 +73,26 @@ def _matmul_n_bits(
         weights = (codes[:, :K] - zeros) * scales
     y = a @ cast(weights, a.dtype).T
     return y if bias is None else y + bias
+
+
+@ONNX.rule("com.microsoft.MatMulBnb4")
+def _matmul_bnb4(
+    a: SDVariable,
+    packed: SDVariable,
+    scales: SDVariable,
+    *,
+    K: int,  # noqa: N803 - the attribute's name
+    N: int,  # noqa: N803
+    block_size: int,
+    quant_type: Flag,
+    training_mode: Flag = 0,  # It only picks a kernel.
+    transB: Flag = 1,  # noqa: N803
+) -> SDVariable:
+    high_first = right_shift(packed[:, None], np.array([4, 0], UINT8)) & 15
+    table = np.asarray(_NF4 if quant_type else _FP4, FLOAT32)
+    values = base.gather(table, base.flatten(high_first)[: N * K])
+    weights = base.reshape(dequantize(values, scales, axis=0, block_size=block_size), (N, K))
+    return a @ (weights.T if transB else weights)
 
 
 @ONNX.rule("com.microsoft.GatherBlockQuantized")

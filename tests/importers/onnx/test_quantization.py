@@ -197,6 +197,12 @@ def test_product_with_packed_weights(bits, zeros):
     quick("com.microsoft.MatMulNBits", floats(2, 3, 40), *weights, tolerance=1e-4, **settings)
 
 
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_product_with_weights_from_bitsandbytes(quant_type):
+    inputs = floats(2, 21), Const(codes(53)), Const(scales(7) * 50)
+    quick("com.microsoft.MatMulBnb4", *inputs, K=21, N=5, block_size=16, quant_type=quant_type)
+
+
 def test_packed_weights_in_any_order_of_groups():
     inputs = floats(2, 32), codes(5, 2, 8), scales(10), None, codes(32, dtype="int32") % 2
     quick("com.microsoft.MatMulNBits", *inputs, K=32, N=5, block_size=16)
