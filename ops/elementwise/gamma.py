@@ -31,7 +31,7 @@ _ROOT, _ROOT_REST = 1.4616321449683622, 9.549995429965697e-17
 _HIGHEST_ORDER = 100
 
 
-def _polynomial(x: SDVariable, coefficients: Sequence[float]) -> SDVariable:
+def polynomial(x: SDVariable, coefficients: Sequence[float]) -> SDVariable:
     """By Horner's rule, from at least two coefficients with the constant first."""
     result = x * coefficients[-1]
     for coefficient in coefficients[-2:0:-1]:
@@ -69,13 +69,13 @@ def _lgamma_from_minus_half(x: SDVariable) -> SDVariable:
     # Γ(x + 1) = x Γ(x) leads from x to 2 + t, where the series keeps the zeros at 1 and 2 exact.
     whole = round_to_even(x + 0.2)  # Off centre, as the logarithm cancels the series near 1.5.
     t = x - whole
-    series = t * _polynomial(t, _series_at_two(33 if x.dtype == FLOAT64 else 15))
+    series = t * polynomial(t, _series_at_two(33 if x.dtype == FLOAT64 else 15))
     factors = where(whole < 1, abs(x) * (1 + x), where(whole < 2, x, 1))
     for k in range(2, _STIRLING_FROM):
         factors = where(whole > k, factors * (t + k), factors)
     is_large = x > _STIRLING_FROM
     logarithm, inverse = log(where(is_large, x, factors)), 1 / x
-    tail = inverse * _polynomial(inverse * inverse, [b / (k * (k - 1)) for k, b in _bernoulli(x)])
+    tail = inverse * polynomial(inverse * inverse, [b / (k * (k - 1)) for k, b in _bernoulli(x)])
     stirling = (x - 0.5) * (logarithm - 1) + (tail + (math.log(2 * math.pi) - 1) / 2)
     return where(is_large, stirling, series + where(whole < 2, -logarithm, logarithm))
 
@@ -107,9 +107,9 @@ def _cotangent_term(n: int, x: SDVariable) -> SDVariable:
     for _ in range(n):
         powers = powers.deriv() * [-math.pi, 0, -math.pi]
     if n % 2:
-        return _polynomial(cotangent * cotangent, powers.coef[::2].tolist())
+        return polynomial(cotangent * cotangent, powers.coef[::2].tolist())
     odd = powers.coef[1::2].tolist()
-    factor = _polynomial(cotangent * cotangent, odd) if n else odd[0]
+    factor = polynomial(cotangent * cotangent, odd) if n else odd[0]
     # The two sides of each pole have opposite signs.
     return where(t == 0, math.nan, cotangent * factor)
 
@@ -124,7 +124,7 @@ def _digamma_of_positive(x: SDVariable) -> SDVariable:
     p = [0.5, *itertools.chain.from_iterable((b / k, 0.0) for k, b in _bernoulli(x))][:-1]
     quotient = [*itertools.accumulate(reversed(p), lambda rest, c: c + rest / far_root)][::-1]
     inverse = 1 / far
-    total = inverse * _polynomial(inverse, [c / far_root for c in quotient])
+    total = inverse * polynomial(inverse, [c / far_root for c in quotient])
     for k in reversed(range(len(near))):
         total = total + 1 / (_ROOT + k) / near[k]
     return where(isinf(x), x, offset * total + log1p(offset * (1 / far_root)))
@@ -149,7 +149,7 @@ def _power_sum(n: int, x: SDVariable) -> SDVariable:
     scale: int = 2 ** (math.factorial(n).bit_length() // (n + 1) if n > 1 else 0)
     inverse = 1 / far
     slopes = [b * math.comb(n + k - 1, n) / k for k, b in _bernoulli(x)]
-    series = 1 / n + inverse * (0.5 + inverse * _polynomial(inverse * inverse, slopes))
+    series = 1 / n + inverse * (0.5 + inverse * polynomial(inverse * inverse, slopes))
     total: SDVariable = (scale / far) ** n * (scale * series)
     for step in reversed(near):
         total = total + (scale / step) ** (n + 1)

@@ -1,0 +1,127 @@
+"""LSTMs and GRUs."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samediff.graph.dtypes import INT32
+from samediff.graph.variable import SDVariable
+from samediff.importers.onnx.export.building import OnnxGraph
+from samediff.importers.onnx.export.forms.table import form
+from samediff.importers.onnx.export.kernels import has_kernel
+from samediff.ops.elementwise.casting import convert
+from samediff.ops.elementwise.logic import where
+from samediff.ops.primitives.views import expand, join, move_axis, narrow, regroup
+
+# Where ONNX's gates lie among ours.
+_LSTM_GATES, _PEEPHOLES, _GRU_GATES = (0, 3, 1, 2), (0, 2, 1), (1, 0, 2)
+
+
+def _reordered(x: SDVariable, order: Sequence[int]) -> SDVariable:
+    """The gates in ONNX's order, under an axis for the one direction."""
+    width = x.sizes[0] // len(order)
+    return regroup(join([narrow(x, 0, i * width, width) for i in order], 0), (1, *x.sizes))
+
+
+def _layer(
+    onnx: OnnxGraph,
+    op_type: str,
+    order: Sequence[int],
+    x: SDVariable,
+    weights: Sequence[SDVariable],
+    biases: Sequence[SDVariable | None],
+    lengths: SDVariable | None,
+    initial: Sequence[SDVariable | None],
+    *others: SDVariable,
+    **given: Any,
+) -> list[SDVariable] | None:
+    (batch, steps, _), hidden = x.sizes, weights[1].sizes[1]
+    if not has_kernel(op_type, x.dtype) or not isinstance(hidden, int):
+        return None
+    if 0 in x.sizes:
+        return None
+    zeros = expand.on(onnx)(np.zeros((), x.dtype), [len(order) * hidden])
+    outputs, *last = onnx.nodes(
+        op_type,
+        move_axis(x, 1, 0),
+        *(_reordered(w, order) for w in weights),
+        join([_reordered(zeros if b is None else b, order) for b in biases], 1),
+        None if lengths is None else convert(lengths, INT32),
+        *(None if part is None else regroup(part, (1, batch, hidden)) for part in initial),
+        *others,
+        dtypes=[None] * (1 + len(initial)),
+        hidden_size=hidden,
+        **given,
+    )
+    state = [regroup(onnx.shaped(part, (1, batch, hidden)), (batch, hidden)) for part in last]
+    if lengths is not None:
+        # An empty sequence keeps its state, for which ONNX gives zeros.
+        is_empty = regroup(lengths == 0, (batch, 1))
+        pairs = zip(initial, state, strict=True)
+        state = [new if old is None else where(is_empty, old, new) for old, new in pairs]
+    rows = regroup(onnx.shaped(outputs, (steps, 1, batch, hidden)), (steps, batch, hidden))
+    return [move_axis(rows, 0, 1), *state]
+
+
+def _direction(reverse: bool) -> str:
+    return "reverse" if reverse else "forward"
+
+
+@form("lstm")
+def _lstm(
+    onnx: OnnxGraph,
+    x: SDVariable,
+    w_input: SDVariable,
+    w_hidden: SDVariable,
+    bias: SDVariable | None,
+    initial_h: SDVariable | None,
+    initial_c: SDVariable | None,
+    lengths: SDVariable | None,
+    reverse: bool,
+    peepholes: SDVariable | None,
+    cell_clip: float | None,
+) -> list[SDVariable] | None:
+    if cell_clip is not None:  # ONNX clips the gates instead.
+        return None
+    return _layer(
+        onnx,
+        "LSTM",
+        _LSTM_GATES,
+        x,
+        [w_input, w_hidden],
+        [bias, None],
+        lengths,
+        [initial_h, initial_c],
+        *([] if peepholes is None else [_reordered(peepholes, _PEEPHOLES)]),
+        direction=_direction(reverse),
+    )
+
+
+@form("gru")
+def _gru(
+    onnx: OnnxGraph,
+    x: SDVariable,
+    w_input: SDVariable,
+    w_hidden: SDVariable,
+    bias: SDVariable | None,
+    hidden_bias: SDVariable | None,
+    initial_h: SDVariable | None,
+    lengths: SDVariable | None,
+    reverse: bool,
+    reset_after: bool,
+) -> list[SDVariable] | None:
+    return _layer(
+        onnx,
+        "GRU",
+        _GRU_GATES,
+        x,
+        [w_input, w_hidden],
+        [bias, hidden_bias],
+        lengths,
+        [initial_h],
+        direction=_direction(reverse),
+        linear_before_reset=int(reset_after),
+    )

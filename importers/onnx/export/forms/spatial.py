@@ -1,0 +1,177 @@
+"""Convolutions, pools and resizing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from samediff.graph.dtypes import FLOATS
+from samediff.graph.sizes import Shape, Size
+from samediff.graph.variable import SDVariable
+from samediff.importers.onnx.export.building import OnnxGraph
+from samediff.importers.onnx.export.forms.table import form
+from samediff.importers.onnx.export.kernels import has_kernel
+from samediff.importers.onnx.export.values import Value
+from samediff.ops.primitives.convolve import Geometry
+from samediff.ops.primitives.patches import patches_shape, span
+from samediff.ops.primitives.views import merge_axes, move_axis, permute, regroup, window
+from samediff.ops.spatial.pooling_windows import Pool
+from samediff.ops.spatial.sliding import (
+    Margins,
+    Padding,
+    PerAxis,
+    from_channels_first,
+    grown,
+    margins_for,
+    per_axis,
+    to_channels_first,
+    with_margins,
+)
+
+
+def _pads(margins: Margins) -> list[Size] | None:
+    """As an attribute, if they are fixed."""
+    pads = [pair[side] for side in (0, 1) for pair in margins]
+    return pads if all(isinstance(n, int) and n >= 0 for n in pads) else None
+
+
+def _moving(geometry: Geometry) -> dict[str, Any]:
+    return {"strides": geometry.strides, "dilations": geometry.dilations, "group": geometry.groups}
+
+
+@form("conv1d", "conv2d", "conv3d")
+def _convolution(
+    onnx: OnnxGraph,
+    x: SDVariable,
+    kernel: SDVariable,
+    bias: SDVariable | None,
+    stride: PerAxis,
+    padding: Padding,
+    dilation: PerAxis,
+    groups: int,
+    channels_last: bool,
+) -> SDVariable | None:
+    if not has_kernel("Conv", x.dtype):
+        return None
+    x, size = to_channels_first(x, channels_last), kernel.sizes[2:]
+    strides, dilations = (per_axis(given, len(size), "") for given in (stride, dilation))
+    margins = margins_for(padding, x.sizes[2:], tuple(map(span, size, dilations)), strides)
+    space = patches_shape(grown(x.sizes[2:], margins), size, strides, dilations)[: len(size)]
+    if (pads := _pads(margins)) is None:
+        x, pads = with_margins(x, margins), [0] * 2 * len(size)
+    moving = _moving(Geometry(strides, (), dilations, groups))
+    y = onnx.node("Conv", x, kernel, bias, pads=pads, **moving)
+    return from_channels_first(onnx.shaped(y, (x.sizes[0], kernel.sizes[0], *space)), channels_last)
+
+
+@form("convolve")
+def _convolve(
+    onnx: OnnxGraph, x: SDVariable, kernel: SDVariable, geometry: Geometry
+) -> Value | None:
+    if not has_kernel("Conv", x.dtype):
+        return None
+    return onnx.node("Conv", x, kernel, pads=geometry.padding * 2, **_moving(geometry))
+
+
+@form("convolve_for_input")
+def _convolve_for_input(
+    onnx: OnnxGraph, y: SDVariable, kernel: SDVariable, geometry: Geometry, shape: Shape
+) -> SDVariable | None:
+    if not has_kernel("ConvTranspose", y.dtype):
+        return None
+    axes = zip(y.sizes[2:], geometry.strides, kernel.sizes[2:], geometry.dilations, strict=True)
+    whole = [(n - 1) * stride + span(size, dilation) for n, stride, size, dilation in axes]
+    padding = geometry.padding
+    extra = [n + 2 * p - reached for n, p, reached in zip(shape[2:], padding, whole, strict=True)]
+    if all(isinstance(n, int) for n in extra):
+        fitting = {"pads": padding * 2, "output_padding": extra}
+        return onnx.shaped(
+            onnx.node("ConvTranspose", y, kernel, **fitting, **_moving(geometry)), shape
+        )
+    uncut = onnx.node("ConvTranspose", y, kernel, **_moving(geometry))
+    grown_by = onnx.node("Pad", uncut, [*[0] * len(shape), 0, 0, *extra])
+    padded = onnx.shaped(grown_by, geometry.padded(shape))
+    return window(padded, *geometry.interior, shape)
+
+
+@form("convolve_for_kernel")
+def _convolve_for_kernel(
+    onnx: OnnxGraph, x: SDVariable, y: SDVariable, geometry: Geometry, shape: Shape
+) -> SDVariable | None:
+    """A convolution over the batch, whose kernel is the gradient."""
+    if not has_kernel("Conv", x.dtype):
+        return None
+    (batch, _, *space), groups = x.sizes, geometry.groups
+    grouped = regroup(x, (batch, groups, shape[1], *space))
+    images = merge_axes(permute(grouped, [2, 1, 0, *range(3, grouped.rank)]), 1)
+    swapped = Geometry(geometry.dilations, geometry.padding, geometry.strides, groups)
+    sums = onnx.node(
+        "Conv", images, move_axis(y, 1, 0), pads=geometry.padding * 2, **_moving(swapped)
+    )
+    reached = swapped.patches_shape(images.sizes, y.sizes[2:])[2 : x.rank]
+    whole = move_axis(onnx.shaped(sums, (shape[1], shape[0], *reached)), 1, 0)
+    return window(whole, [0] * x.rank, [1] * x.rank, shape)
+
+
+def _pooled(
+    onnx: OnnxGraph, op_type: str, x: SDVariable, pool: Pool, **given: int
+) -> SDVariable | None:
+    pads, count = _pads(pool.margins or ((0, 0),) * len(pool.kernel)), len(pool.kernel)
+    if (
+        pads is None
+        or x.dtype not in FLOATS
+        or not has_kernel(op_type, x.dtype)
+        or not count == x.rank - 2 <= 3
+        or not all(isinstance(size, int) for size in pool.kernel)
+        or not all(
+            onnx.facts.at_most(n + 1, size) for n, size in zip(pads, pool.kernel * 2, strict=True)
+        )
+    ):
+        return None
+    moving = {"kernel_shape": pool.kernel, "strides": pool.strides, "dilations": pool.dilations}
+    shape = patches_shape(grown(x.sizes, pool.margins), pool.kernel, pool.strides, pool.dilations)
+    return onnx.shaped(onnx.node(op_type, x, pads=pads, **moving, **given), shape[: x.rank])
+
+
+@form("window_max")
+def _window_max(
+    onnx: OnnxGraph,
+    x: SDVariable,
+    kernel: Shape,
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    margins: Margins,
+    offsets: SDVariable | None,
+) -> SDVariable | None:
+    if offsets is not None:
+        return None
+    pool = Pool(kernel, tuple(strides), tuple(dilations) or (1,) * len(kernel), margins)
+    if _pads(margins) is None:
+        # Margins that depend on open sizes cannot be an attribute.
+        pads = [*(0 for _ in x.sizes[len(margins) :]), *(before for before, _ in margins)]
+        pads += [*(0 for _ in x.sizes[len(margins) :]), *(after for _, after in margins)]
+        if x.dtype not in FLOATS:
+            return None
+        x = onnx.shaped(onnx.node("Pad", x, pads, float("-inf")), grown(x.sizes, margins))
+        pool = Pool(pool.kernel, pool.strides, pool.dilations, ())
+    return _pooled(onnx, "MaxPool", x, pool)
+
+
+@form("avg_pool1d", "avg_pool2d", "avg_pool3d")
+def _average_pool(
+    onnx: OnnxGraph,
+    x: SDVariable,
+    size: PerAxis,
+    stride: PerAxis | None,
+    padding: Padding,
+    dilation: PerAxis,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    channels_last: bool,
+) -> SDVariable | None:
+    x = to_channels_first(x, channels_last)
+    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
+    if set(pool.dilations) != {1} or (count_include_pad and any(n != 0 for _, n in pool.overhang)):
+        return None
+    y = _pooled(onnx, "AveragePool", x, pool, count_include_pad=int(count_include_pad))
+    return None if y is None else from_channels_first(y, channels_last)

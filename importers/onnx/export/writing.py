@@ -1,0 +1,145 @@
+"""Writing an exported graph as a model file, with a file of weights beside it if it is large."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+import samediff
+from samediff.files import replacing
+from samediff.graph.arrays import on_host
+from samediff.graph.dtypes import Array, is_narrow
+from samediff.graph.types import TensorType, public_shape
+from samediff.importers.onnx.dtypes import number_of
+from samediff.importers.onnx.export.values import Body, Operation, Value, all_operations
+
+_USUAL_OPSET = 21
+_LATER_OPSETS = {"Attention": 23, "RMSNormalization": 23}
+_LATER_DTYPES = {"float4_e2m1fn": 23, "float8_e8m0fnu": 24, "int2": 25, "uint2": 25}
+
+LARGEST_FILE = 2**31 - 1  # Protobuf's limit, in bytes.
+_LEAST_EXTERNAL = 1024  # Bytes. Shape inference needs the small tensors at hand.
+_ALIGNMENT = 2**16  # So that a runtime can map the weights on any system.
+_LEAST_ALIGNED = 2**20
+_FRAMING = 32  # More than the tags and lengths around one tensor's bytes take.
+
+
+def write_model(graph: Body, path: str | os.PathLike[str]) -> None:
+    initializers = [value for value in graph.captured if value.array is not None]
+    names, opset = _Names(graph), _opset(graph)
+    opsets = [helper.make_opsetid("", opset)]
+    model = helper.make_model(
+        _graph(graph, "samediff", names),
+        opset_imports=opsets,
+        ir_version=helper.find_min_ir_version_for(opsets),
+        producer_name="samediff",
+        producer_version=samediff.__version__,
+    )
+    tensors: list[tuple[onnx.TensorProto, Array]] = []
+    for value in initializers:
+        assert value.array is not None
+        described = {"data_type": number_of(value.dtype), "dims": value.array.shape}
+        tensors.append((model.graph.initializer.add(name=names[value], **described), value.array))
+    is_large = model.ByteSize() + sum(a.nbytes + _FRAMING for _, a in tensors) > LARGEST_FILE
+    with contextlib.ExitStack() as files:
+        # The weights take their place first, so that no model points at a file that is not there.
+        file = files.enter_context(replacing(path))
+        beside = Path(os.path.realpath(path) + ".data")
+        data = files.enter_context(replacing(beside)) if is_large else None
+        for tensor, array in tensors:
+            if data is not None and array.nbytes >= _LEAST_EXTERNAL:
+                _write_external(tensor, _content(array), data, beside.name)
+            else:
+                tensor.raw_data = bytes(_content(array))
+        file.write(model.SerializeToString())
+
+
+def _content(stored: Array) -> memoryview:
+    """The bytes as ONNX has them, which mostly needs no copy."""
+    array = np.asarray(on_host(stored))
+    if is_narrow(array.dtype):
+        return memoryview(numpy_helper.from_array(array).raw_data)
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+
+
+def _write_external(
+    tensor: onnx.TensorProto, content: memoryview, file: BinaryIO, location: str
+) -> None:
+    file.write(bytes(-file.tell() % (_ALIGNMENT if len(content) >= _LEAST_ALIGNED else 64)))
+    tensor.data_location = onnx.TensorProto.EXTERNAL
+    for key, value in {"location": location, "offset": file.tell(), "length": len(content)}.items():
+        tensor.external_data.add(key=key, value=str(value))
+    file.write(content)
+
+
+def _opset(graph: Body) -> int:
+    """The oldest that serves, so that as many runtimes as possible read the file."""
+    operations = [*all_operations(graph)]
+    values = [*graph.values, *(value for operation in operations for value in operation.outputs)]
+    later = [_LATER_OPSETS.get(operation.op_type, 0) for operation in operations]
+    later += [_LATER_DTYPES.get(dtype.name, 0) for dtype in {value.dtype for value in values}]
+    return max([_USUAL_OPSET, *later])
+
+
+class _Names:
+    """A value without a name of its own is called after its op."""
+
+    def __init__(self, graph: Body) -> None:
+        self._names = {value: value.name for value in _all_values(graph) if value.name}
+        self._taken = set(self._names.values())
+        self._counts: Counter[str] = Counter()
+
+    def __getitem__(self, value: Value) -> str:
+        stem = value.operation.op_type if value.operation else "value"
+        while value not in self._names:
+            self._counts[stem] += 1
+            if (name := f"{stem}_{self._counts[stem]}") not in self._taken:
+                self._names[value] = name
+        return self._names[value]
+
+
+def _all_values(graph: Body) -> Iterator[Value]:
+    yield from (value for value, _ in graph.parameters)
+    yield from graph.captured
+    for operation in all_operations(graph):
+        yield from operation.outputs
+
+
+def _graph(body: Body, name: str, names: _Names) -> onnx.GraphProto:
+    inputs, outputs = (
+        [helper.make_value_info(names[value], _type(type)) for value, type in described]
+        for described in (body.parameters, body.results)
+    )
+    return helper.make_graph([_node(o, names) for o in body.operations], name, inputs, outputs)
+
+
+def _node(operation: Operation, names: _Names) -> onnx.NodeProto:
+    outputs = [names[value] for value in operation.outputs]
+
+    def attribute(key: str, value: Any) -> Any:
+        if isinstance(value, Body):
+            return _graph(value, f"{outputs[0]}/{key}", names)
+        return number_of(value) if isinstance(value, np.dtype) else value
+
+    return helper.make_node(
+        operation.op_type,
+        ["" if value is None else names[value] for value in operation.inputs],
+        outputs,
+        name=outputs[0],
+        **{key: attribute(key, value) for key, value in operation.attributes.items()},
+    )
+
+
+def _type(type: TensorType) -> onnx.TypeProto:
+    if type.element is not None:
+        return helper.make_sequence_type_proto(_type(TensorType(type.element.dtype, None)))
+    shape = None if type.shape is None else public_shape(type.shape)
+    return helper.make_tensor_type_proto(number_of(type.dtype), shape)
