@@ -41,6 +41,13 @@ def test_they_move_between_compiled_work(cpu_sd, dtype):
     assert total.tolist() == (expected + 1).tolist()
 
 
+def test_views_of_them_are_results_beside_compiled_ones(cpu_sd):
+    sd = cpu_sd
+    filled = sd.broadcast_to(sd.cast(1.5, "float8_e4m3fn"), (50, 50))
+    values, _ = sd.compile(["x"], [filled.T, sd.placeholder("x", (2,)) * 2])([1, 2])
+    assert values.tolist() == [[1.5] * 50] * 50
+
+
 def test_casts_to_narrow_integers_behave_as_those_to_wide_ones(cpu_sd):
     sd = cpu_sd
     assert sd.cast([-9.0, -2.7, 2.7, 1e9, np.nan], "int4").eval().tolist() == [-8, -2, 2, 7, 0]
@@ -59,12 +66,13 @@ def test_casts_to_narrow_integers_behave_as_those_to_wide_ones(cpu_sd):
         lambda sd, x: x == 1,
         lambda sd, x: sd.sum(x),
         lambda sd, x: sd.math.exp(x),
+        lambda sd, x: sd.math.nan_to_num(x),
         lambda sd, x: sd.nn.softmax(x),
     ],
 )
 def test_arithmetic_is_refused(dtype, compute):
     sd = SameDiff("numpy")
-    with pytest.raises(DTypeError, match=f"got {dtype}, which is only for storage.*sd.cast"):
+    with pytest.raises(DTypeError, match=f"got {dtype}.*sd.cast"):
         compute(sd, sd.placeholder("x", (2, 2), dtype))
 
 

@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from samediff.errors import ArgumentError
-from samediff.graph.dtypes import FLOATS, DType, is_bfloat16
+from samediff.graph.dtypes import ALL, FLOATS, limits
 from samediff.graph.op import Gradients, elementwise_type, formula
 from samediff.graph.registry import Family
 from samediff.graph.signature import Name, Operand
@@ -63,10 +61,6 @@ def isclose(
     return is_close | (isnan(a) & isnan(b)) if equal_nan else is_close
 
 
-def _largest(dtype: DType) -> float:
-    return (2 - 2.0**-7) * 2.0**127 if is_bfloat16(dtype) else float(np.finfo(dtype).max)
-
-
 # It is not widened, because the defaults depend on the dtype.
 @formula(only_moves_data=True)
 def nan_to_num(
@@ -82,8 +76,10 @@ def nan_to_num(
     >>> SameDiff().math.nan_to_num([float("nan"), float("inf"), 2.0], posinf=9).eval().tolist()
     [0.0, 9.0, 2.0]
     """
+    ALL.require(x.dtype)
     if x.dtype not in FLOATS:
         return x
-    high = _largest(x.dtype) if posinf is None else posinf
-    low = -_largest(x.dtype) if neginf is None else neginf
+    largest = float(limits(x.dtype).max)
+    high = largest if posinf is None else posinf
+    low = -largest if neginf is None else neginf
     return where(isnan(x), nan, where(x == math.inf, high, where(x == -math.inf, low, x)))

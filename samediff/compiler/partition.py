@@ -22,17 +22,19 @@ def partition(
     # In the order of declaration, values are used soon after they are made, and then freed.
     declared = sorted(nodes_for(computation.results, is_input), key=lambda node: node.serial)
     nodes = nodes_for([output for node in declared for output in node.outputs], is_input)
-    compiled = {node for node in nodes if not node.op.is_view and can_compile(node)}
-    is_only_views = bool(nodes) and all(node.op.is_view and can_compile(node) for node in nodes)
+    compiled = set(filter(can_compile, nodes))
+    views = {node for node in compiled if node.op.is_view}
+    compiled -= views
+    is_only_views = bool(nodes) and len(views) == len(nodes)
     if not compiled and not is_only_views:
         return list(nodes)
 
     # A view costs nothing, so every step that needs it works it out again from its base.
     base: dict[SDVariable, SDVariable] = {}
     for node in nodes:
-        if node.op.is_view:
+        if node in views:
             base[node.output] = base.get(node.inputs[0], node.inputs[0])
-    working = [node for node in nodes if not node.op.is_view]
+    working = [node for node in nodes if node not in views]
 
     def producers(node: Node) -> list[Node]:
         bases = (base.get(variable, variable) for variable in node.inputs)
@@ -56,15 +58,14 @@ def partition(
     steps: list[Node | Computation] = []
     for number in reversed(range(last + 1)):
         inside = set(members[number])
+        stop = _outside(inside, views, is_input)
         if number % 2:
             uses = [output for node in members[number] for output in node.outputs]
-            stop = _outside(inside, is_input)
             steps += reversed(nodes_for(uses, stop))
             wanted |= dict.fromkeys(filter(stop, ancestors(uses, stop)))
         elif inside or number == last:
             outputs = rest if number == last else [v for v in wanted if v.node in inside]
             updates = computation.updates if number == last else {}
-            stop = _outside(inside, is_input)
             used = filter(stop, ancestors([*outputs, *updates.values()], stop))
             inputs = dict.fromkeys([*(v for v in used if not v.is_number), *updates])
             steps.append(Computation(list(inputs), outputs, updates))
@@ -78,9 +79,9 @@ def _last_even(phases: Iterable[int]) -> int:
 
 
 def _outside(
-    inside: set[Node], is_input: Callable[[SDVariable], bool]
+    inside: set[Node], views: set[Node], is_input: Callable[[SDVariable], bool]
 ) -> Callable[[SDVariable], bool]:
-    return lambda v: is_input(v) or not (v.node and (v.node in inside or v.node.op.is_view))
+    return lambda v: is_input(v) or not (v.node in inside or v.node in views)
 
 
 def _phases(

@@ -75,7 +75,7 @@ def test_decoding_from_the_cache_continues_the_prompt(variant, exports):
 
 
 def assert_quantized_alike(model, feeds, quantizer):
-    """A last bit can tip a rounding, which later layers magnify, so both sides get the same codes."""
+    """Both sides get the same codes, since later layers magnify a rounding that a bit tips."""
     sd = import_onnx(model)
     nodes = [node for node in model.graph.node if node.op_type == quantizer]
     reals, codes = [node.input[0] for node in nodes], [node.output[0] for node in nodes]
