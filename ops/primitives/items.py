@@ -23,7 +23,7 @@ from samediff.graph.variable import SDVariable
 _list_op = primitive(only_moves_data=True, wants_types=True)
 
 
-def _boxed(items: HashTrieMap[int, Array]) -> Array:
+def boxed(items: HashTrieMap[int, Array]) -> Array:
     box = np.empty((), LIST)
     box[()] = items
     return box
@@ -61,7 +61,7 @@ def no_items(type: TensorType, *, name: Name = None) -> TensorType:
 
 @no_items.computes
 def _no_items(xp: Any, **_: Any) -> Array:
-    return _boxed(HashTrieMap())
+    return boxed(HashTrieMap())
 
 
 @_list_op
@@ -100,7 +100,7 @@ def _read_item(xp: Any, items: Array, position: Array, *like: Array, **_: Any) -
     item = items.item().get(position.item())
     if item is not None:
         return item.copy()
-    return _boxed(HashTrieMap()) if like[0].dtype == LIST else xp.zeros_like(like[0])
+    return boxed(HashTrieMap()) if like[0].dtype == LIST else xp.zeros_like(like[0])
 
 
 @read_item.do_diff
@@ -116,7 +116,7 @@ def write_item(items: Independent, position: Indices, item: Independent) -> Tens
 
 @write_item.computes
 def _write_item(xp: Any, items: Array, position: Array, item: Array, **_: Any) -> Array:
-    return _boxed(items.item().insert(position.item(), item))
+    return boxed(items.item().insert(position.item(), item))
 
 
 @write_item.do_diff
@@ -132,7 +132,7 @@ def drop_item(items: Independent, position: Indices) -> TensorType:
 
 @drop_item.computes
 def _drop_item(xp: Any, items: Array, position: Array, **_: Any) -> Array:
-    return _boxed(items.item().discard(position.item()))
+    return boxed(items.item().discard(position.item()))
 
 
 @drop_item.do_diff
@@ -154,7 +154,7 @@ def _add_items(xp: Any, a: Array, b: Array, **_: Any) -> Any:
     for position, item in fewer.items():
         other = total.get(position)
         total = total.insert(position, item if other is None else _add_items(xp, item, other))
-    return _boxed(total)
+    return boxed(total)
 
 
 @add_items.do_diff
@@ -196,7 +196,7 @@ def split_items(x: Independent) -> TensorType:
 
 @split_items.computes
 def _split_items(xp: Any, x: Array, **_: Any) -> Array:
-    return _boxed(HashTrieMap({i: x[i, ...] for i in range(len(x))}))
+    return boxed(HashTrieMap({i: x[i, ...] for i in range(len(x))}))
 
 
 @split_items.do_diff
