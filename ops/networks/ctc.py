@@ -66,7 +66,7 @@ def _after(first: float, rows: SDVariable) -> SDVariable:
 
 
 def _prefix_likelihoods(
-    labels: SDVariable, of_blank: SDVariable, of_labels: SDVariable
+    labels: SDVariable, of_blank: SDVariable, of_labels: SDVariable, merges: bool
 ) -> SDVariable:
     """For each n from 0 on, the log-probability that the frames spell just the first n labels.
 
@@ -81,9 +81,12 @@ def _prefix_likelihoods(
 
     def step(state: State, frame: list[SDVariable]) -> tuple[State, None]:
         prefixes = spelt(state)
-        # A label that repeats the one before can only follow a blank.
-        entering = where(repeats, narrow(state[0], 1, 0, count), narrow(prefixes, 1, 0, count))
-        return [prefixes + frame[0], either_path(state[1], entering) + frame[1]], None
+        arriving = narrow(prefixes, 1, 0, count)
+        if merges:
+            # A label may last, but one that repeats the one before can only follow a blank.
+            entering = where(repeats, narrow(state[0], 1, 0, count), arriving)
+            arriving = either_path(state[1], entering)
+        return [prefixes + frame[0], arriving + frame[1]], None
 
     impossible = expand.on(graph)(np.array(-np.inf, of_labels.dtype), (batch, count))
     start = [_after(0, impossible), impossible]
@@ -102,6 +105,7 @@ def ctc_loss(
     reduction: LossReduction = "mean",
     blank: int = 0,
     zero_infinity: bool = False,
+    merge_repeated: bool = True,
     name: Name = None,
 ) -> SDVariable:
     """The negative log-probability that the frames of each sequence spell its labels.
@@ -116,6 +120,7 @@ def ctc_loss(
         blank: The class that stands for no label. It may count from the end.
         zero_infinity: Labels that no path spells have a loss of 0 rather than infinity. Either way
             their gradient is 0.
+        merge_repeated: Without it, a path spells each of its frames that is not blank.
 
     >>> loss = SameDiff().loss.ctc_loss([[1]], [[[0.0, 0.0], [0.0, 0.0]]])  # Three paths of four.
     >>> round(loss.eval().item(), 4)
@@ -142,7 +147,7 @@ def ctc_loss(
         active = active_steps("logit_lengths", logit_lengths, batch, steps)
         of_blank, of_labels = where(active, of_blank, 0), where(active, of_labels, -np.inf)
 
-    prefixes = _prefix_likelihoods(labels, of_blank, of_labels)
+    prefixes = _prefix_likelihoods(labels, of_blank, of_labels, merge_repeated)
     whole = reduce(where(iota.on(graph)(longest + 1) == ends, prefixes, 0), "sum", [1])
     losses = where(whole == -np.inf, 0 if zero_infinity else np.inf, -whole)
     return reduce_loss(regroup(losses, (batch,)), weights, reduction)
