@@ -95,6 +95,12 @@ def test_quantized_minilm(sizes):
     assert_quantized_alike(model, MiniLM.feeds(*sizes), "DynamicQuantizeLinear")
 
 
+def test_scales_are_no_weights():
+    sd = import_onnx(MiniLM.exported("model_quantized"), trainable=True)
+    floats = [n for n, _ in MiniLM().model.named_parameters() if "LayerNorm" in n or "bias" in n]
+    assert {v.name for v in sd.variables()} == set(floats) - {"pooler.dense.bias"}
+
+
 def test_statically_quantized_resnet(exports, tmp_path):
     feeds = pretrained.ResNet.feeds(1, 64, 64)
     batches = iter([feeds])
