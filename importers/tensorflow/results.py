@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from samediff.errors import ModelFormatError
-
 # "name*attribute" is a list whose length the attribute gives, as a number or as a list of dtypes.
 # "name?" is a by-product, which a rule has to give only if the model uses it.
 _STATISTICS = "y batch_mean? batch_variance? reserve_space_1? reserve_space_2?"
@@ -54,18 +52,29 @@ _RESULTS = {
     "Unpack": "output*num",
 }
 _BY_OP = {op: results.split() for ops, results in _RESULTS.items() for op in ops.split()}
-RESULT_LIMIT = 100_000
 
 
-def results_of(op_type: str, attributes: Mapping[str, Any]) -> list[tuple[str, bool]]:
-    """For each result of an op that has several, its group's name and whether a rule gives it."""
-    found = []
-    for result in _BY_OP.get(op_type, ()):
-        name, _, counter = result.rstrip("?").partition("*")
-        count = attributes.get(counter, 0) if counter else 1
-        count = len(count) if isinstance(count, tuple) else count
-        if not isinstance(count, int) or count > RESULT_LIMIT:
-            raise ModelFormatError(f"expected {RESULT_LIMIT} results at most, got {count!r}")
-        has_vectors = attributes.get("compute_uv", True) and attributes.get("compute_v", True)
-        found += [(name, not result.endswith("?") and (has_vectors or not found))] * count
-    return found
+def result_groups(node: Any, signature: Any) -> list[tuple[str, int]]:
+    """The name and the length of each group of a node's results, or none if they are unknown.
+
+    A SavedModel has the `signature` of every op that it uses.
+    """
+    if node.op in _BY_OP:
+        groups = [result.rstrip("?").partition("*")[::2] for result in _BY_OP[node.op]]
+    else:
+        results = signature.output_arg if signature else ()
+        groups = [(r.name, r.number_attr or r.type_list_attr) for r in results]
+    return [(name, _length(node, counter) if counter else 1) for name, counter in groups]
+
+
+def _length(node: Any, counter: str) -> int:
+    value = node.attr.get(counter)
+    return 0 if value is None else max(value.i, len(value.list.type))
+
+
+def is_given(op_type: str, attributes: Mapping[str, Any], position: int) -> bool:
+    """Whether the op's rule gives this result even if the model does not use it."""
+    results = _BY_OP.get(op_type, ["?"])
+    has_vectors = attributes.get("compute_uv", True) and attributes.get("compute_v", True)
+    is_by_product = results[min(position, len(results) - 1)].endswith("?")
+    return not is_by_product and (has_vectors or not position)

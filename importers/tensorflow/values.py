@@ -12,7 +12,7 @@ from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import Array, DType, as_dtype
 
 _REFERENCE = 100  # What TF1 adds to a dtype's number for a variable of that dtype.
-_FILL_LIMIT = 2**31  # In bytes, as a proto's own size is.
+_FILL_LIMIT = 2**30  # The bytes that a model's constants may gain by repeating values.
 
 # By TensorFlow's name: ours, and the field in which a tensor lists its elements.
 _DTYPES = {
@@ -51,28 +51,40 @@ def read_shape(shape: Any) -> tuple[int | None, ...] | None:
 
 def read_fixed_shape(shape: Any) -> tuple[int, ...]:
     sizes = tuple(dim.size for dim in shape.dim)
-    if shape.unknown_rank or len(sizes) > 64 or any(size < 0 for size in sizes):
+    is_possible = len(sizes) <= 64 and math.prod(filter(None, sizes)) < 2**56
+    if shape.unknown_rank or not is_possible or any(size < 0 for size in sizes):
         raise ModelFormatError(f"expected the shape of a stored tensor, got {read_shape(shape)}")
     return sizes
 
 
-def read_tensor(tensor: Any) -> Array:
-    dtype, shape = read_dtype(tensor.dtype), read_fixed_shape(tensor.tensor_shape)
-    count = math.prod(shape)
-    if math.prod(filter(None, shape)) * dtype.itemsize > _FILL_LIMIT:
-        raise ModelFormatError(f"expected a constant of 2 GiB at most, got shape {shape}")
-    if content := tensor.tensor_content:
-        if len(content) != count * dtype.itemsize:
+class Tensors:
+    """Reads the tensors of one model, which may give a value once for all elements."""
+
+    def __init__(self) -> None:
+        self._filled = 0
+
+    def read(self, tensor: Any) -> Array:
+        dtype, shape = read_dtype(tensor.dtype), read_fixed_shape(tensor.tensor_shape)
+        count = math.prod(shape)
+        if content := tensor.tensor_content:
+            if len(content) != count * dtype.itemsize:
+                raise ModelFormatError(
+                    f"expected a {dtype} tensor of shape {shape}, got {len(content)} bytes"
+                )
+            return np.frombuffer(content, dtype).reshape(shape)
+        field = _DTYPES[dtype_name(tensor.dtype)][1]
+        listed = getattr(tensor, field)
+        if len(listed) > max(count, 1):
+            raise ModelFormatError(f"expected {count} values for shape {shape}, got {len(listed)}")
+        self._filled += (count - len(listed)) * dtype.itemsize
+        if self._filled > _FILL_LIMIT:
             raise ModelFormatError(
-                f"expected {count * dtype.itemsize} bytes for {dtype}{list(shape)}, "
-                f"got {len(content)}"
+                f"expected constants that repeat values to fill 1 GiB at most, got shape {shape}"
             )
-        return np.frombuffer(content, dtype).reshape(shape)
-    field = _DTYPES[dtype_name(tensor.dtype)][1]
-    listed = getattr(tensor, field)
-    if len(listed) > max(count, 1):
-        raise ModelFormatError(f"expected {count} values for shape {shape}, got {len(listed)}")
-    values = np.array(listed or [0])
-    values = values.astype(np.uint16).view(dtype) if field == "half_val" else values.astype(dtype)
-    # The last value stands for all that follow it.
-    return np.pad(values[:count], (0, max(count - len(values), 0)), "edge").reshape(shape)
+        values = np.array(listed or [0], np.uint64 if field == "uint64_val" else None)
+        is_bits = field == "half_val"
+        values = values.astype(np.uint16).view(dtype) if is_bits else values.astype(dtype)
+        # The last value stands for all that follow it.
+        whole = np.full(count, values[-1], dtype)
+        whole[: len(values)] = values[:count]
+        return whole.reshape(shape)

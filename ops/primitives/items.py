@@ -2,6 +2,7 @@
 
 At run time a list is a persistent map from positions to arrays, so a changed copy costs about as
 little as a change in place. A list's gradient is such a map too, whose missing items are zeros.
+A *hole*, held as None, is an item that has a place and no value yet. It reads as zeros.
 """
 
 from __future__ import annotations
@@ -35,7 +36,7 @@ def as_python(value: Array) -> Any:
         return value
     items = value.item()
     length = max(items.keys(), default=-1) + 1
-    return [as_python(items[i].copy()) if i in items else None for i in range(length)]
+    return [None if (x := items.get(i)) is None else as_python(x.copy()) for i in range(length)]
 
 
 def stacked(xp: Any, rows: Sequence[Array], type: TensorType) -> Any:
@@ -96,11 +97,24 @@ def read_item(items: Independent, position: Indices, like: Independent | None = 
 
 
 @read_item.computes
-def _read_item(xp: Any, items: Array, position: Array, *like: Array, **_: Any) -> Any:
+def _read_item(
+    xp: Any, items: Array, position: Array, *like: Array, types: Sequence[TensorType]
+) -> Any:
     item = items.item().get(position.item())
     if item is not None:
         return item.copy()
+    if not like:
+        return _hole(xp, items, types[0])
     return boxed(HashTrieMap()) if like[0].dtype == LIST else xp.zeros_like(like[0])
+
+
+def _hole(xp: Any, items: Array, type: TensorType) -> Any:
+    """Zeros in the shape of the other items."""
+    if (other := next((x for x in items.item().values() if x is not None), None)) is not None:
+        return xp.zeros_like(other)
+    if type.shape is None or not all(isinstance(size, int) for size in type.shape):
+        raise ShapeError("expected an item that has been written, or whose shape is known")
+    return xp.zeros(type.shape, type.dtype)
 
 
 @read_item.do_diff
@@ -141,6 +155,27 @@ def _drop_item_diff(position: SDVariable, grad: SDVariable) -> Gradients:
 
 
 @_list_op
+def clear_items(items: Independent, start: Indices, stop: Indices, keeps_places: bool) -> TensorType:
+    """The list without the items from `start` up to `stop`, or with holes in their places."""
+    return items.type
+
+
+@clear_items.computes
+def _clear_items(
+    xp: Any, items: Array, start: Array, stop: Array, *, keeps_places: bool, **_: Any
+) -> Array:
+    held = items.item()
+    for position in range(start.item(), stop.item()):
+        held = held.insert(position, None) if keeps_places else held.discard(position)
+    return boxed(held)
+
+
+@clear_items.do_diff
+def _clear_items_diff(start: SDVariable, stop: SDVariable, grad: SDVariable) -> Gradients:
+    return clear_items(grad, start, stop, keeps_places=False), None, None
+
+
+@_list_op
 def add_items(a: Independent, b: Independent) -> TensorType:
     """The sum of two gradients of a list."""
     return common_type(a.graph.facts, a.type, b.type)
@@ -174,7 +209,9 @@ def stack_items(items: Independent, like: Independent | None = None) -> TensorTy
 @stack_items.computes
 def _stack_items(xp: Any, items: Array, *like: Array, types: Sequence[TensorType], **_: Any) -> Any:
     if not like:
-        return stacked(xp, [items.item()[i] for i in range(len(items.item()))], types[0])
+        rows = [items.item()[i] for i in range(len(items.item()))]
+        hole = _hole(xp, items, types[0].row) if any(row is None for row in rows) else None
+        return stacked(xp, [hole if row is None else row for row in rows], types[0])
     result = xp.zeros_like(like[0])
     for position, item in items.item().items():
         result[position] = item

@@ -80,7 +80,7 @@ def placeholder(name, shape=(), dtype=np.float32):
 
 
 def load(*nodes, functions=(), backend="numpy", **options):
-    graph = graph_pb2.GraphDef(node=nodes, library={"function": functions})
+    graph = graph_pb2.GraphDef(node=nodes, library={"function": functions}, versions={"producer": 1000})
     return import_tensorflow(graph.SerializeToString(), backend=backend, **options)
 
 
