@@ -27,11 +27,17 @@ class Names:
         return name in self._variables
 
     def __getitem__(self, name: str) -> SDVariable:
-        if name not in self._variables:
+        if (found := self.get(name)) is None:
             raise VariableNotFoundError(
                 f"no variable is named {name!r}{suggest(str(name), self._variables)}"
             )
-        return self._variables[name]
+        return found
+
+    def get(self, name: object) -> SDVariable | None:
+        """As an op's further results are "name:1" and so on, its first is also "name:0"."""
+        if not isinstance(name, str):
+            return None
+        return self._variables.get(name if name in self._variables else name.removesuffix(":0"))
 
     def matching(self, pattern: str) -> set[SDVariable]:
         return {v for name, v in self._variables.items() if fnmatch.fnmatchcase(name, pattern)}
