@@ -25,9 +25,7 @@ _WRITES = re.compile(
     r"(Resource)?(Assign|(Sparse)?Apply[A-Z]|CountUpTo|StridedSliceAssign"
     r"|Scatter(Nd)?(Update|Add|Sub|Mul|Div|Min|Max))"
 )
-_STATE = (
-    "a variable that carries state from call to call (name it in inputs= to feed that state)"
-)
+_STATE = "a variable that carries state from call to call (name it in inputs= to feed that state)"
 _INNER_WRITE = "a variable that is assigned inside a loop or a branch"
 
 
@@ -175,4 +173,7 @@ def _checking_bodies(node: ForeignNode, index: Index, check: str) -> list[Foreig
     start = [make("_Checks", f"{check}/start")] * is_loop
     inputs = (*node.inputs, *(first.name for first in start))
     attributes = {"bodies": tuple(bodies)}
-    return [*start, ForeignNode(node.op_type, node.name, inputs, (*node.outputs, check), attributes)]
+    return [
+        *start,
+        ForeignNode(node.op_type, node.name, inputs, (*node.outputs, check), attributes),
+    ]

@@ -52,7 +52,9 @@ def import_model(
     inputs = tuple(dict.fromkeys(map(tensor_name, options.inputs or ())))
     outputs = None if options.outputs is None else tuple(map(tensor_name, options.outputs))
     reader = Reader(found)
-    top = reader.graph([*inputs, *(outputs or ()), *chosen.inputs.values(), *chosen.outputs.values()])
+    top = reader.graph(
+        [*inputs, *(outputs or ()), *chosen.inputs.values(), *chosen.outputs.values()]
+    )
     whole, old_names = _flattened(reader, top, chosen, inputs, outputs)
     model = _cut(whole, inputs, outputs)
     model = lists.with_arrays_as_lists(without_effects(model))
@@ -90,11 +92,15 @@ def _flattened(
     if outputs is not None and all(name in top.names for name in asked):
         ends = []
     is_cut = bool(inputs) or outputs is not None
-    fed = [] if signature.outputs or is_cut else [n.outputs[0] for n in top.nodes if n.op_type in FED]
+    fed = (
+        [] if signature.outputs or is_cut else [n.outputs[0] for n in top.nodes if n.op_type in FED]
+    )
     wanted = [name for name in (*asked, *fed) if name in top.names]
     graph = ForeignGraph(tuple(signature.inputs.values()), (*ends, *wanted), top.nodes)
     if missing := [name for name in keys.values() if name not in top.names]:
-        raise ModelFormatError(f"the signature uses the tensor {missing[0]!r}, which is not defined")
+        raise ModelFormatError(
+            f"the signature uses the tensor {missing[0]!r}, which is not defined"
+        )
     nodes, names = Inliner(reader, [key for key in keys if keys[key] != key]).flatten(graph)
 
     given = {names[tensor] for tensor in signature.inputs.values()}
@@ -102,7 +108,11 @@ def _flattened(
         *signature.placeholders,
         *(make("Identity", names[t], [k]) for k, t in signature.inputs.items() if k != t),
         *(_without(node, given) for node in nodes),
-        *(make("Identity", k, [names[t]]) for k, t in signature.outputs.items() if k != t and t in names),
+        *(
+            make("Identity", k, [names[t]])
+            for k, t in signature.outputs.items()
+            if k != t and t in names
+        ),
     ]
     order = {name: i for i, name in enumerate([*signature.inputs, *top.names])}
     fed = [name for node in nodes if node.op_type in FED for name in data(node.outputs)]
@@ -115,10 +125,14 @@ def _without(node: ForeignNode, given: set[str]) -> ForeignNode:
     """The node, less the results that are fed instead."""
     if given.isdisjoint(node.outputs):
         return node
-    return attrs.evolve(node, outputs=tuple(f"{n}/unfed" if n in given else n for n in node.outputs))
+    return attrs.evolve(
+        node, outputs=tuple(f"{n}/unfed" if n in given else n for n in node.outputs)
+    )
 
 
-def _cut(whole: ForeignGraph, inputs: tuple[str, ...], outputs: Sequence[str] | None) -> ForeignGraph:
+def _cut(
+    whole: ForeignGraph, inputs: tuple[str, ...], outputs: Sequence[str] | None
+) -> ForeignGraph:
     for name in (*inputs, *(outputs or ())):
         if name not in whole.names:
             raise VariableNotFoundError(

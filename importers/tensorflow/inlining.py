@@ -36,6 +36,13 @@ def _parts(name: str) -> tuple[str, ...]:
     return match.groups()
 
 
+def _passed_on(node: ForeignNode) -> list[ForeignNode]:
+    """Each result is the input at its position, whatever else the node takes."""
+    done = make("NoOp", node.outputs[-1], node.inputs)
+    pairs = zip(data(node.outputs), data(node.inputs), strict=False)
+    return [done, *(make("Identity", result, (x, *done.outputs)) for result, x in pairs)]
+
+
 @attrs.frozen
 class _Scope:
     """One use of a graph. `tensors` and `stems` hold the new names of its tensors and nodes."""
@@ -117,6 +124,8 @@ class Inliner:
             node = attrs.evolve(original, name=name, inputs=inputs, outputs=outputs)
             if node.op_type == "Const":
                 nodes += self._constant(node)
+            elif node.op_type in ("IdentityN", "Print"):
+                nodes += _passed_on(node)
             elif not (callees := self._callees(node)):
                 nodes.append(node)
             elif node.op_type == "Call":
@@ -146,8 +155,12 @@ class Inliner:
     ) -> ForeignGraph:
         """Its last output is a control tensor that waits for all that it does."""
         if len(callee.inputs) != len(arguments) or len(data(callee.outputs)) < result_count:
-            raise ModelFormatError(f"the node {node.name!r} does not fit the function that it calls")
-        scope = _Scope(node.name, ChainMap(dict(zip(callee.inputs, arguments, strict=True)), around))
+            raise ModelFormatError(
+                f"the node {node.name!r} does not fit the function that it calls"
+            )
+        scope = _Scope(
+            node.name, ChainMap(dict(zip(callee.inputs, arguments, strict=True)), around)
+        )
         nodes = self._expand(callee, scope)
         outputs = scope.find(callee.outputs)
         done = make("NoOp", self._rename(f"^{node.name}/done", scope), outputs)
@@ -165,7 +178,9 @@ class Inliner:
     ) -> list[ForeignNode]:
         # A node without results has been given a name for one all the same.
         outputs = data(node.outputs)[: len(data(callees[0].outputs))]
-        bodies = tuple(self._body(node, c, data(node.inputs)[1:], len(outputs), around) for c in callees)
+        bodies = tuple(
+            self._body(node, c, data(node.inputs)[1:], len(outputs), around) for c in callees
+        )
         inputs = (*data(node.inputs)[:1], *controls(node.inputs))
         outputs += controls(node.outputs)
         return [ForeignNode(node.op_type, node.name, inputs, outputs, {"bodies": bodies})]

@@ -25,7 +25,9 @@ _CHORES = re.compile(
     r"NoOp|Assert|Save.*|Restore.*|MergeV2Checkpoints|.*Initialized.*|InitializeTable.*"
     r"|LookupTableImport.*|MakeIterator|Iterator.*|TensorArrayClose.*|Switch|Placeholder.*"
 )
-_BOOLEAN = re.compile(r"(Not|Approximate)?Equal|(Less|Greater)(Equal)?|Logical.*|Is[A-Z].*|A(ll|ny)")
+_BOOLEAN = re.compile(
+    r"(Not|Approximate)?Equal|(Less|Greater)(Equal)?|Logical.*|Is[A-Z].*|A(ll|ny)"
+)
 
 
 @attrs.frozen

@@ -58,8 +58,6 @@ def _as_list_op(node: ForeignNode, index: Index) -> ForeignNode:
     return attrs.evolve(node, op_type=op_type, inputs=tuple(inputs), attributes=attributes)
 
 
-
-
 def list_names(graph: ForeignGraph) -> set[str]:
     """The tensors that are lists."""
     found: set[str] = set()
@@ -73,7 +71,7 @@ def _find_lists(graph: ForeignGraph, found: set[str]) -> None:
         for body in bodies:
             found.update(b for a, b in zip(node.inputs, body.inputs, strict=False) if a in found)
             _find_lists(body, found)
-        if bodies or node.op_type in ("Identity", "IdentityN"):
+        if bodies or node.op_type == "Identity":
             sources = bodies[-1].outputs if bodies else node.inputs
             found.update(b for a, b in zip(sources, node.outputs, strict=False) if a in found)
         elif _MAKERS.fullmatch(node.op_type):

@@ -70,4 +70,6 @@ def _live_part(node: ForeignNode, live: set[str]) -> ForeignNode:
         for body in bodies
     )
     inputs = kept(node.inputs) if is_loop else node.inputs
-    return attrs.evolve(node, inputs=inputs, outputs=kept(node.outputs), attributes={"bodies": parts})
+    return attrs.evolve(
+        node, inputs=inputs, outputs=kept(node.outputs), attributes={"bodies": parts}
+    )

@@ -11,7 +11,13 @@ import attrs
 from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import LIST, DType
 from samediff.importers.foreign import ForeignGraph, ForeignNode
-from samediff.importers.tensorflow.nodes import TENSOR_LIMIT, controls, data, is_control, tensor_name
+from samediff.importers.tensorflow.nodes import (
+    TENSOR_LIMIT,
+    controls,
+    data,
+    is_control,
+    tensor_name,
+)
 from samediff.importers.tensorflow.results import result_groups
 from samediff.importers.tensorflow.sources import Source
 from samediff.importers.tensorflow.values import Tensors, dtype_name, read_dtype, read_shape

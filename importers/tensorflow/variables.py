@@ -104,7 +104,9 @@ class Variables:
         stored = self._checkpoint.string(_OBJECTS)
         objects = parse(TrackableObjectGraph, stored, "the checkpoint's list of objects").nodes
         pairs = zip(self._source.meta.object_graph_def.nodes, objects, strict=False)
-        return {a.checkpoint_key for own, o in pairs if own.variable.trainable for a in o.attributes}
+        return {
+            a.checkpoint_key for own, o in pairs if own.variable.trainable for a in o.attributes
+        }
 
 
 def _part_of(whole: Array, part: str) -> Array:
@@ -113,7 +115,9 @@ def _part_of(whole: Array, part: str) -> Array:
         return whole
     extents = [_EXTENT.fullmatch(text) for text in part.rpartition(" ")[2].split(":")]
     if len(extents) != whole.ndim or not all(extents):
-        raise ModelFormatError(f"expected a part of a variable of shape {whole.shape}, got {part!r}")
+        raise ModelFormatError(
+            f"expected a part of a variable of shape {whole.shape}, got {part!r}"
+        )
     return whole[as_slices([(int(e[1] or 0), int(e[2] or -1)) for e in extents if e])]
 
 

@@ -98,7 +98,7 @@ def read_item(items: Independent, position: Indices, like: Independent | None = 
 
 @read_item.computes
 def _read_item(
-    xp: Any, items: Array, position: Array, *like: Array, types: Sequence[TensorType]
+    xp: Any, items: Array, position: Array, *like: Array, types: Sequence[TensorType], **_: Any
 ) -> Any:
     item = items.item().get(position.item())
     if item is not None:
@@ -155,7 +155,9 @@ def _drop_item_diff(position: SDVariable, grad: SDVariable) -> Gradients:
 
 
 @_list_op
-def clear_items(items: Independent, start: Indices, stop: Indices, keeps_places: bool) -> TensorType:
+def clear_items(
+    items: Independent, start: Indices, stop: Indices, keeps_places: bool
+) -> TensorType:
     """The list without the items from `start` up to `stop`, or with holes in their places."""
     return items.type
 

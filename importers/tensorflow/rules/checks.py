@@ -33,14 +33,6 @@ def copy(x: SDVariable, *, tensor_name: str = "", debug_ops_spec: Any = ()) -> S
     return x
 
 
-@TENSORFLOW.rule("Print")
-def print_(
-    x: SDVariable, *shown: SDVariable, U: Any = (), message: str = "", first_n: int = -1, summarize: int = 3
-) -> SDVariable:
-    """It prints nothing."""
-    return x
-
-
 @TENSORFLOW.rule("PreventGradient")
 def prevent_gradient(x: SDVariable, *, message: str = "") -> SDVariable:
     """It marks a gradient that TensorFlow lacks, and we have."""
@@ -48,7 +40,9 @@ def prevent_gradient(x: SDVariable, *, message: str = "") -> SDVariable:
 
 
 @TENSORFLOW.rule("PlaceholderWithDefault")
-def with_default(default: SDVariable, *, dtype: DType | None = None, shape: DeclaredShape = None) -> SDVariable:
+def with_default(
+    default: SDVariable, *, dtype: DType | None = None, shape: DeclaredShape = None
+) -> SDVariable:
     """What is declared downstream must hold for any feed, and not just for the default."""
     declared = shape and tuple(open_size() if size is None else size for size in shape)
     return here().add_node(identity, [default], {}, [TensorType(default.dtype, declared)])[0]

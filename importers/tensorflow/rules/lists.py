@@ -17,7 +17,7 @@ from samediff.graph.sizes import Size, open_size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import Use, here
+from samediff.importers.rules import here
 from samediff.importers.tensorflow.rules.inputs import decided, from_front
 from samediff.ops import lists
 from samediff.ops.checks import checked
@@ -74,7 +74,9 @@ def array(count: SDVariable, *, dtype: DType, element_shape: Item = None) -> SDV
 
 
 @TENSORFLOW.rule("TensorListFromTensor")
-def from_tensor(x: SDVariable, element_shape: SDVariable, *, element_dtype: Any = None) -> SDVariable:
+def from_tensor(
+    x: SDVariable, element_shape: SDVariable, *, element_dtype: Any = None
+) -> SDVariable:
     return x
 
 
@@ -129,7 +131,11 @@ def resize(items: SDVariable, count: SDVariable) -> SDVariable:
 
 @TENSORFLOW.rule("TensorListStack")
 def stack(
-    items: SDVariable, element_shape: SDVariable, *, element_dtype: Any = None, num_elements: int = -1
+    items: SDVariable,
+    element_shape: SDVariable,
+    *,
+    element_dtype: Any = None,
+    num_elements: int = -1,
 ) -> SDVariable:
     rows = _as_rows(items)
     if num_elements < 0 or (rows.shape and rows.shape[0] == num_elements):
@@ -158,16 +164,15 @@ def concat(
     *shapes: SDVariable,
     element_dtype: Any = None,
     element_shape: Item = None,
-    node: Use,
 ) -> list[SDVariable]:
     """The items joined along their first axis, and the length that each has along it."""
-    items = as_list(items)
 
-    def measure(_: None, index: SDVariable) -> tuple[None, SDVariable]:
-        return None, ops.base.size(lists.list_get(items, index), 0)
+    def fill(before: SDVariable, index: SDVariable) -> tuple[SDVariable, SDVariable]:
+        item = lists.list_get(before, index)
+        return lists.list_set(before, index, item), ops.base.size(item, 0)
 
-    lengths = ops.base.scan(measure, None, ops.base.arange(lists.list_length(items)))[1]
-    return [lists.list_concat(items, 0), lengths]
+    filled, lengths = ops.base.scan(fill, as_list(items), ops.base.arange(_count(items)))
+    return [lists.list_concat(filled, 0), lengths]
 
 
 @TENSORFLOW.rule("_ArraySplit")
@@ -230,7 +235,9 @@ def array_of_rows(rows: SDVariable, indices: SDVariable, count: SDVariable) -> S
 def array_of_first_rows(rows: SDVariable, count: SDVariable, *, grows: bool) -> SDVariable:
     """As `array_of_rows`, at the indices from 0 on."""
     facts, (size,) = here().facts, here().elements(count)
-    if decided(facts.equal(size, rows.sizes[0])) or (grows and decided(facts.at_most(size, rows.sizes[0]))):
+    if decided(facts.equal(size, rows.sizes[0])) or (
+        grows and decided(facts.at_most(size, rows.sizes[0]))
+    ):
         return rows
     return array_of_rows(rows, ops.base.arange(ops.base.size(rows, 0)), count)
 
