@@ -79,7 +79,7 @@ def _find_lists(graph: ForeignGraph, found: set[str]) -> None:
 
 
 def with_lists_of_one_kind(graph: ForeignGraph) -> ForeignGraph:
-    """What a loop carries or a branch gives must not be a tensor at one time and a list at another."""
+    """What loops carry and branches give cannot be now a tensor and now one of `sd.lists`."""
     lists = list_names(graph)
 
     def boxed(names: tuple[str, ...], where: str, nodes: list[ForeignNode]) -> tuple[str, ...]:

@@ -59,7 +59,7 @@ class _Scans:
         return found
 
     def _bounds(self, cond: ForeignGraph, counters: dict[str, str]) -> list[str] | None:
-        """A start and a limit for each counter, if all the condition asks is that they are below."""
+        """A start and a limit for each counter, if the condition only compares those."""
         bounds, pending, seen = [], list(cond.outputs), set()
         while pending:
             node = self._index.maker(pending.pop(), "LogicalAnd", "Less")

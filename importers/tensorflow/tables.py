@@ -31,6 +31,9 @@ class Cursor:
             raise ModelFormatError("it ends too soon")
         return self._data[start : self.position]
 
+    def fixed(self, count: int) -> int:
+        return int.from_bytes(self.take(count), "little")
+
     def number(self) -> int:
         """Seven bits to a byte, lowest first."""
         value = 0
@@ -62,12 +65,11 @@ def read_table(data: bytes) -> dict[bytes, bytes]:
 def _block(data: bytes, start: int, size: int) -> Iterator[tuple[bytes, bytes]]:
     whole = Cursor(data, start)
     block = whole.take(size + 1)
-    if checksum(block) != int.from_bytes(whole.take(4), "little"):
+    if checksum(block) != whole.fixed(4):
         raise ModelFormatError("a block's checksum does not match")
-    if block[-1]:
-        raise ModelFormatError("it is compressed, which TensorFlow never does")
+    block = _decompressed(block[:-1]) if block[-1] else block[:-1]
     # The block ends with a table for searching it, and that table's length.
-    end = size - 4 * (1 + int.from_bytes(block[-5:-1], "little"))
+    end = len(block) - 4 * (1 + int.from_bytes(block[-4:], "little"))
     cursor, key = Cursor(block), b""
     while cursor.position < end:
         shared, own, value_size = cursor.number(), cursor.number(), cursor.number()
@@ -75,3 +77,23 @@ def _block(data: bytes, start: int, size: int) -> Iterator[tuple[bytes, bytes]]:
         if len(key) > _KEY_LIMIT:
             raise ModelFormatError(f"it has a name of more than {_KEY_LIMIT} bytes")
         yield key, cursor.take(value_size)
+
+
+def _decompressed(block: bytes) -> bytes:
+    """Snappy, which early versions used: runs of new bytes, and repeats of earlier ones."""
+    cursor, plain = Cursor(block), bytearray()
+    length = cursor.number()
+    while len(plain) < length:
+        tag, kind = divmod(cursor.fixed(1), 4)
+        if not kind:
+            plain += cursor.take(1 + (tag if tag < 60 else cursor.fixed(tag - 59)))
+            continue
+        if kind == 1:
+            count, distance = 4 + tag % 8, tag // 8 * 256 + cursor.fixed(1)
+        else:
+            count, distance = 1 + tag, cursor.fixed(2 * kind - 2)
+        if not 0 < distance <= len(plain):
+            raise ModelFormatError("a compressed block repeats what it does not hold")
+        start = len(plain) - distance
+        plain += (plain[start : start + count] * (count // distance + 1))[:count]
+    return bytes(plain)

@@ -1,4 +1,4 @@
-"""Reading and updating variables. A variable is its value here, and an update gives the next one."""
+"""Reading and updating variables. A variable is its value, and an update gives the next one."""
 
 from __future__ import annotations
 
@@ -105,7 +105,7 @@ def _on_elements(kind: str) -> Callable[..., SDVariable]:
 
 
 _UPDATES: dict[str, Update] = {
-    "Update": lambda x, rows, y: ops.base.scatter(x, rows, y),
+    "Update": ops.base.scatter,
     "Add": lambda x, rows, y: ops.base.scatter(x, rows, y, reduction="sum"),
     "Sub": lambda x, rows, y: ops.base.scatter(x, rows, -y, reduction="sum"),
     "Mul": lambda x, rows, y: ops.base.scatter(x, rows, y, reduction="prod"),
