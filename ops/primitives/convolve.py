@@ -1,24 +1,27 @@
 """A convolution and its two adjoints, each of which has the other two as its gradients.
 
-They expand into products with patches, unless a back end claims them for a library. Tensors are
+They expand into primitives, unless a back end claims them for a library. Tensors are
 (batch, channels, *space), and kernels (outputs, channels of a group, *space).
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import attrs
 
 from samediff.graph.op import Gradients, composite
 from samediff.graph.signature import Operand
-from samediff.graph.sizes import Shape, product, typical
+from samediff.graph.sizes import Shape, typical
+from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.contract import contract
+from samediff.ops.primitives.depthwise import is_depthwise, sum_of_taps, sum_over_places
+from samediff.ops.primitives.patch_products import Products
 from samediff.ops.primitives.patches import patches, patches_shape, span, unpatch
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.views import (
-    expand,
     merge_axes,
     move_axis,
     permute,
@@ -29,18 +32,22 @@ from samediff.ops.primitives.views import (
     with_size,
 )
 
-_LEAST_COLUMNS = 48
-_MOST_CACHED = 2**17  # Elements.
+T = TypeVar("T")
 
 
 @attrs.frozen
 class Geometry:
-    """How a kernel moves. `padding` is the zeros on either side of each axis."""
+    """How a kernel moves. `padding` is the zeros on either side of each axis.
+
+    `channels_last` changes no value and no shape. It says that the tensors are views of memory in
+    which the channels come last, so that the results should be too.
+    """
 
     strides: tuple[int, ...]
     padding: tuple[int, ...]
     dilations: tuple[int, ...]
     groups: int = 1
+    channels_last: bool = False
 
     def padded(self, shape: Shape) -> Shape:
         return (*shape[:2], *(n + 2 * p for n, p in zip(shape[2:], self.padding, strict=True)))
@@ -48,77 +55,62 @@ class Geometry:
     def patches_shape(self, shape: Shape, kernel: Shape) -> Shape:
         return patches_shape(self.padded(shape), kernel, self.strides, self.dilations)
 
+    def result_shape(self, shape: Shape, kernel: Shape) -> Shape:
+        return with_size(self.patches_shape(shape, kernel[2:])[: len(shape)], 1, kernel[0])
+
     @property
     def interior(self) -> tuple[Shape, tuple[int, ...]]:
         """The starts and steps of a tensor within its padding."""
         return (0, 0, *self.padding), (1,) * (2 + len(self.padding))
 
+    def in_order(self, values: Sequence[T]) -> tuple[T, ...]:
+        """From one for each axis of a tensor to their order in memory."""
+        return (values[0], *values[2:], values[1]) if self.channels_last else tuple(values)
 
-@attrs.frozen
-class _Products:
-    """A convolution as products of filters with patches: one for each group and slice.
+    def to_memory(self, x: SDVariable) -> SDVariable:
+        """The axes in the order in which a primitive should lay its result out."""
+        return permute(x, self.in_order(range(x.rank)))
 
-    Slices are images, or single rows of large ones, so that their patches can stay in cache.
+    def from_memory(self, x: SDVariable) -> SDVariable:
+        return move_axis(x, x.rank - 1, 1) if self.channels_last else x
 
-    Attributes:
-        sliced: The output's axes that count slices.
-        across: Its other axes but that of the channels, which are the columns of a product.
-    """
+    def among_zeros(
+        self, x: SDVariable, starts: Shape, steps: Sequence[int], shape: Shape
+    ) -> SDVariable:
+        placing = self.in_order(starts), self.in_order(steps), self.in_order(shape)
+        return self.from_memory(unwindow(self.to_memory(x), *placing))
 
-    geometry: Geometry
-    patches: Shape
-    sliced: tuple[int, ...]
-    across: tuple[int, ...]
+    def with_padding(self, x: SDVariable) -> SDVariable:
+        return self.among_zeros(x, *self.interior, self.padded(x.sizes))
 
-    @classmethod
-    def of(cls, geometry: Geometry, shape: Shape, kernel: Shape, least: int = 0) -> _Products:
-        """A product has `least` columns or more, and enough to fill its vectors."""
-        sizes, places = geometry.patches_shape(shape, kernel[2:]), tuple(range(2, len(shape)))
+    def windows(self, x: SDVariable, size: Shape) -> SDVariable:
+        return patches(self.with_padding(x), size, self.strides, self.dilations)
 
-        def is_wide(axes: Sequence[int]) -> bool:
-            return typical(product(sizes[axis] for axis in axes)) >= max(least, _LEAST_COLUMNS)
-
-        if is_wide(places[1:]) and typical(product(sizes[1:])) > _MOST_CACHED:
-            return cls(geometry, sizes, (2, 0), places[1:])
-        return cls(geometry, sizes, *(((0,), places) if is_wide(places) else ((), (0, *places))))
-
-    def _order(self, rank: int) -> tuple[int, ...]:
-        """Axes past the output's lie within the window, and count rows as channels do."""
-        return (*self.sliced, 1, *range(2 + len(self.geometry.strides), rank), *self.across)
-
-    def matrices(self, x: SDVariable) -> SDVariable:
-        """Of the output or the patches."""
-        moved = permute(x, self._order(x.rank))
-        groups = self.geometry.groups
-        first = len(self.sliced)
-        rows = (x.sizes[1] // groups) * product(moved.sizes[first + 1 : -len(self.across)])
-        columns = product(moved.sizes[-len(self.across) :])
-        return regroup(moved, (*moved.sizes[:first], groups, rows, columns))
-
-    def tensor(self, matrices: SDVariable, shape: Shape) -> SDVariable:
-        """The inverse of `matrices`."""
-        order = self._order(len(shape))
-        moved = regroup(matrices, [shape[axis] for axis in order])
-        return permute(moved, [*map(order.index, range(len(shape)))])
-
-    def columns(self, x: SDVariable) -> SDVariable:
-        geometry = self.geometry
-        padded = unwindow(x, *geometry.interior, geometry.padded(x.sizes))
-        size = self.patches[x.rank :]
-        return self.matrices(patches(padded, size, geometry.strides, geometry.dilations))
-
-    def filters(self, kernel: SDVariable) -> SDVariable:
-        groups = self.geometry.groups
-        each = regroup(kernel, (groups, kernel.sizes[0] // groups, product(kernel.sizes[1:])))
-        return expand(each, (*(self.patches[axis] for axis in self.sliced), *each.sizes))
+    def overlaid(self, windows: SDVariable, shape: Shape) -> SDVariable:
+        """The adjoint of `windows`, for an input of the shape."""
+        strides, dilations, padded = self.strides, self.dilations, self.padded(shape)
+        if self.channels_last:  # Then they slide over the channels too, one at a time.
+            windows = move_axis(regroup(windows, (*windows.sizes, 1)), 1, len(shape) - 1)
+            strides, dilations = (*strides, 1), (*dilations, 1)
+        sums = unpatch(windows, strides, dilations, self.in_order(padded))
+        return window(self.from_memory(sums), *self.interior, shape)
 
 
 @composite()
 def convolve(x: Operand, kernel: Operand, geometry: Geometry) -> SDVariable:
     """The cross-correlation of `x` with each of the kernel's filters."""
-    products = _Products.of(geometry, x.sizes, kernel.sizes)
-    shape = with_size(products.patches[: x.rank], 1, kernel.sizes[0])
-    return products.tensor(contract(products.filters(kernel), products.columns(x)), shape)
+    if is_depthwise(geometry, kernel.sizes):
+        # Threads share out the images. A single one gets a plan in which they share its rows.
+        x.graph.facts.equal(x.sizes[0], 1)
+        return sum_of_taps(x, kernel, geometry)
+    products = Products.of(geometry, x.sizes, kernel.sizes)
+    shape = geometry.result_shape(x.sizes, kernel.sizes)
+    return products.tensor(products.multiply(products.filters(kernel), products.columns(x)), shape)
+
+
+@convolve.infers
+def _convolve_type(x: SDVariable, kernel: SDVariable, geometry: Geometry) -> TensorType:
+    return TensorType(x.dtype, geometry.result_shape(x.sizes, kernel.sizes))
 
 
 @composite()
@@ -127,16 +119,19 @@ def convolve_for_input(y: Operand, kernel: Operand, geometry: Geometry, shape: S
     axes = zip(kernel.sizes[2:], geometry.dilations, geometry.padding, strict=True)
     margins = [span(size, dilation) - 1 - padding for size, dilation, padding in axes]
     padding = tuple(n for n in margins if isinstance(n, int) and n >= 0)
-    if set(geometry.strides) == {1} and len(padding) == len(margins):
+    is_cheap = set(geometry.strides) == {1} or is_depthwise(geometry, kernel.sizes)
+    if is_cheap and len(padding) == len(margins):
         # As a convolution, it needs no sum of overlapping patches.
-        return convolve(
-            y, _turned(kernel, geometry.groups), attrs.evolve(geometry, padding=padding)
-        )
-    products = _Products.of(geometry, shape, kernel.sizes)
-    columns = contract(swap_last_axes(products.filters(kernel)), products.matrices(y))
-    windows = products.tensor(columns, products.patches)
-    padded = unpatch(windows, geometry.strides, geometry.dilations, geometry.padded(shape))
-    return window(padded, *geometry.interior, shape)
+        ones = (1,) * len(padding)
+        if geometry.strides != ones:
+            room = (n + m + p for n, m, p in zip(shape[2:], padding, geometry.padding, strict=True))
+            steps, spread = (1, 1, *geometry.strides), (*y.sizes[:2], *room)
+            y, padding = geometry.among_zeros(y, (0, 0, *padding), steps, spread), (0,) * len(ones)
+        turned = _turned(kernel, geometry.groups)
+        return convolve(y, turned, attrs.evolve(geometry, strides=ones, padding=padding))
+    products = Products.of(geometry, shape, kernel.sizes)
+    columns = products.multiply(swap_last_axes(products.filters(kernel)), products.matrices(y))
+    return geometry.overlaid(products.tensor(columns, products.patches), shape)
 
 
 def _turned(kernel: SDVariable, groups: int) -> SDVariable:
@@ -151,11 +146,14 @@ def _turned(kernel: SDVariable, groups: int) -> SDVariable:
 @composite()
 def convolve_for_kernel(x: Operand, y: Operand, geometry: Geometry, shape: Shape) -> SDVariable:
     """The adjoint of `convolve` in its kernel, which has the shape."""
+    if geometry.channels_last and is_depthwise(geometry, shape):
+        return sum_over_places(x, y, geometry, shape)
     # The gradient of each slice should take no more room than its patches.
-    products = _Products.of(geometry, x.sizes, shape, typical(shape[0]) // geometry.groups)
+    products = Products.of(geometry, x.sizes, shape, typical(shape[0]) // geometry.groups)
     # This way round, it is the smaller operand that has to be transposed.
     parts = contract(products.columns(x), swap_last_axes(products.matrices(y)))
-    return regroup(swap_last_axes(reduce(parts, "sum", [*range(len(products.sliced))])), shape)
+    total = reduce(parts, "sum", [*range(len(products.sliced))])
+    return products.kernel(swap_last_axes(total), shape)
 
 
 @convolve.do_diff

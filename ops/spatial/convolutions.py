@@ -15,7 +15,6 @@ from samediff.ops.spatial.sliding import (
     PerAxis,
     at_least,
     fitted_margins,
-    from_channels_first,
     per_axis,
     to_channels_first,
     with_margins,
@@ -28,11 +27,17 @@ def even_padding(margins: Margins) -> tuple[int, ...] | None:
     return numbers if len(numbers) == len(margins) else None
 
 
-def with_bias(y: SDVariable, bias: SDVariable | None) -> SDVariable:
+def in_memory(margins: Margins, geometry: Geometry) -> Margins:
+    """For all axes, in the order of `geometry.to_memory`."""
+    return geometry.in_order(((0, 0), (0, 0), *margins))
+
+
+def with_bias(y: SDVariable, bias: SDVariable | None, channels_last: bool) -> SDVariable:
     if bias is None:
         return y
-    require_shape("bias", bias, y.sizes[1:2])
-    return y + regroup(bias, (*bias.sizes, *[1] * (y.rank - 2)))
+    axis = y.rank - 1 if channels_last else 1
+    require_shape("bias", bias, (y.sizes[axis],))
+    return y + regroup(bias, (*bias.sizes, *[1] * (y.rank - 1 - axis)))
 
 
 def _convolution(
@@ -61,10 +66,10 @@ def _convolution(
         )
     margins = fitted_margins(facts, padding, x.sizes[2:], kernel.sizes[2:], strides, dilations)
     even = even_padding(margins)
+    geometry = Geometry(strides, even or (0,) * rank, dilations, groups, bool(channels_last))
     if even is None:
-        x, even = with_margins(x, margins), (0,) * rank
-    y = convolve(x, kernel, Geometry(strides, even, dilations, groups))
-    return from_channels_first(with_bias(y, bias), channels_last)
+        x = geometry.from_memory(with_margins(geometry.to_memory(x), in_memory(margins, geometry)))
+    return with_bias(geometry.to_memory(convolve(x, kernel, geometry)), bias, channels_last)
 
 
 @composite(dtypes=FLOATS)

@@ -112,9 +112,9 @@ def extract_patches(
     """
     require_images(images)
     kernel = per_axis(size, 2, "size")
-    flat = _sliding(images, images.sizes[-3:-1], kernel, stride, padding, dilation)
-    # Sliding over the channels too, one at a time, spares the gradient a transposition.
-    pool = Pool((*kernel, 1), (*flat.strides, 1), (*flat.dilations, 1), (*flat.margins, (0, 0)))
+    pool = _sliding(
+        images, images.sizes[-3:-1], kernel, stride, padding, dilation
+    ).before_channels()
     windows = move_axis(pool.windows(images), images.rank - 1, images.rank + 2)
     return regroup(windows, (*windows.sizes[:-4], product(windows.sizes[-4:])))
 

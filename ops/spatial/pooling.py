@@ -1,11 +1,18 @@
 """Max and average pooling."""
 
+from typing import Any
+
 from samediff.graph.dtypes import FLOATS, NUMBERS
 from samediff.graph.op import composite
 from samediff.graph.signature import Name, Operand
 from samediff.graph.variable import SDVariable
 from samediff.ops.spatial.pooling_windows import Pool
 from samediff.ops.spatial.sliding import Padding, PerAxis, from_channels_first, to_channels_first
+
+
+def _pool(x: SDVariable, rank: int, channels_last: bool, *settings: Any) -> Pool:
+    pool = Pool.over(to_channels_first(x, channels_last, rank), *settings)
+    return pool.before_channels() if channels_last else pool
 
 
 @composite(dtypes=NUMBERS)
@@ -21,9 +28,8 @@ def max_pool1d(
     name: Name = None,
 ) -> SDVariable:
     """As `max_pool2d`, on (batch, channels, length)."""
-    x = to_channels_first(x, channels_last, 1)
-    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
-    return from_channels_first(pool.max(x), channels_last)
+    pool = _pool(x, 1, channels_last, size, stride, padding, dilation, ceil_mode)
+    return pool.max(x)
 
 
 @composite(onnx_name="MaxPool", tensorflow_name="MaxPool", dtypes=NUMBERS)
@@ -52,9 +58,8 @@ def max_pool2d(
     >>> SameDiff().cnn.max_pool2d([[[[1.0, 7.0, 2.0], [4.0, 3.0, 9.0]]]], 2).eval().tolist()
     [[[[7.0]]]]
     """
-    x = to_channels_first(x, channels_last, 2)
-    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
-    return from_channels_first(pool.max(x), channels_last)
+    pool = _pool(x, 2, channels_last, size, stride, padding, dilation, ceil_mode)
+    return pool.max(x)
 
 
 @composite(tensorflow_name="MaxPool3D", dtypes=NUMBERS)
@@ -70,9 +75,8 @@ def max_pool3d(
     name: Name = None,
 ) -> SDVariable:
     """As `max_pool2d`, on (batch, channels, depth, height, width)."""
-    x = to_channels_first(x, channels_last, 3)
-    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
-    return from_channels_first(pool.max(x), channels_last)
+    pool = _pool(x, 3, channels_last, size, stride, padding, dilation, ceil_mode)
+    return pool.max(x)
 
 
 @composite(dtypes=NUMBERS)
@@ -121,9 +125,8 @@ def avg_pool1d(
     >>> SameDiff().cnn.avg_pool1d([[[1.0, 2.0, 6.0]]], 2, ceil_mode=True).eval().tolist()
     [[[1.5, 6.0]]]
     """
-    x = to_channels_first(x, channels_last, 1)
-    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
-    return from_channels_first(pool.mean(x, count_include_pad), channels_last)
+    pool = _pool(x, 1, channels_last, size, stride, padding, dilation, ceil_mode)
+    return pool.mean(x, count_include_pad)
 
 
 @composite(
@@ -146,9 +149,8 @@ def avg_pool2d(
     The padding counts as zeros, as in PyTorch. Without `count_include_pad` it is left out, as in
     TensorFlow. What `ceil_mode` adds beyond the padding never counts.
     """
-    x = to_channels_first(x, channels_last, 2)
-    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
-    return from_channels_first(pool.mean(x, count_include_pad), channels_last)
+    pool = _pool(x, 2, channels_last, size, stride, padding, dilation, ceil_mode)
+    return pool.mean(x, count_include_pad)
 
 
 @composite(tensorflow_name="AvgPool3D", dtypes=FLOATS, converts_integers=True)
@@ -165,6 +167,5 @@ def avg_pool3d(
     name: Name = None,
 ) -> SDVariable:
     """As `avg_pool2d`, on (batch, channels, depth, height, width)."""
-    x = to_channels_first(x, channels_last, 3)
-    pool = Pool.over(x, size, stride, padding, dilation, ceil_mode)
-    return from_channels_first(pool.mean(x, count_include_pad), channels_last)
+    pool = _pool(x, 3, channels_last, size, stride, padding, dilation, ceil_mode)
+    return pool.mean(x, count_include_pad)

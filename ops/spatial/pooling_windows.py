@@ -78,6 +78,11 @@ class Pool:
         require_fit(facts, grown(space, margins), reach)
         return cls(kernel, strides, dilations, margins, tuple((0, e) for e in extra))
 
+    def before_channels(self) -> Pool:
+        """For a tensor whose channels come last. Sliding over them too spares a transposition."""
+        margins, overhang = ((*pairs, (0, 0)) for pairs in (self.margins, self.overhang))
+        return Pool((*self.kernel, 1), (*self.strides, 1), (*self.dilations, 1), margins, overhang)
+
     def windows(self, x: SDVariable) -> SDVariable:
         return patches(with_margins(x, self.margins), self.kernel, self.strides, self.dilations)
 

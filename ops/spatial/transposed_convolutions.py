@@ -1,5 +1,7 @@
 """Transposed convolutions: the adjoints of convolutions in their input."""
 
+import attrs
+
 from samediff.errors import ArgumentError, ShapeError
 from samediff.graph.dtypes import FLOATS
 from samediff.graph.op import composite
@@ -9,14 +11,13 @@ from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.convolve import Geometry, convolve_for_input
 from samediff.ops.primitives.patches import span
-from samediff.ops.spatial.convolutions import even_padding, with_bias
+from samediff.ops.spatial.convolutions import even_padding, in_memory, with_bias
 from samediff.ops.spatial.sliding import (
     SAME,
     Margins,
     Padding,
     PerAxis,
     at_least,
-    from_channels_first,
     grown,
     halves,
     margins_for,
@@ -80,12 +81,15 @@ def _transposed(
             f"{describe(facts, space)}, {describe(facts, reach)} and {describe(facts, shape[2:])}"
         )
     even = even_padding(margins)
+    geometry = Geometry(strides, (0,) * rank, dilations, groups, bool(channels_last))
     if even and all(isinstance(e, int) and e < s for e, s in zip(extra, strides, strict=True)):
-        y = convolve_for_input(x, kernel, Geometry(strides, even, dilations, groups), shape)
+        geometry = attrs.evolve(geometry, padding=even)
+        y = geometry.to_memory(convolve_for_input(x, kernel, geometry, shape))
     else:
-        y = convolve_for_input(x, kernel, Geometry(strides, (0,) * rank, dilations, groups), whole)
-        y = without_margins(with_margins(y, tuple((0, e) for e in extra)), margins)
-    return from_channels_first(with_bias(y, bias), channels_last)
+        y = geometry.to_memory(convolve_for_input(x, kernel, geometry, whole))
+        y = with_margins(y, in_memory(tuple((0, e) for e in extra), geometry))
+        y = without_margins(y, in_memory(margins, geometry))
+    return with_bias(y, bias, channels_last)
 
 
 @composite(dtypes=FLOATS)

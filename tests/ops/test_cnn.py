@@ -57,6 +57,36 @@ def test_a_transposed_convolution_is_the_gradient(cpu_sd, padding):
     assert_close(y.eval(), slope.eval())
 
 
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("space", "kernel_shape", "moves"),
+    [
+        ((6, 5), (4, 1, 3, 3), {"groups": 4, "padding": 1}),
+        ((6, 5), (4, 1, 3, 2), {"groups": 4, "padding": "same", "stride": 2, "dilation": (2, 1)}),
+        ((7,), (4, 1, 2), {"groups": 4, "padding": 2, "stride": 3}),
+        ((8, 9), (6, 2, 2, 3), {"groups": 2, "padding": 1, "stride": (1, 2)}),
+        ((6, 5), (3, 4, 1, 1), {"stride": 2}),
+        ((9, 8), (300, 4, 2, 2), {}),  # The images share one packed copy of these filters.
+        ((90, 50), (2, 4, 3, 3), {"padding": "same"}),  # Row by row.
+    ],
+)
+def test_each_way_to_convolve(cpu_sd, channels_last, space, kernel_shape, moves):
+    shape = (*space, 4) if channels_last else (4, *space)
+    x, kernel = cpu_sd.placeholder("x", (None, *shape), "float64"), normal(*kernel_shape)
+    w, moves = cpu_sd.var("w", kernel), {**moves, "channels_last": channels_last}
+    y = getattr(cpu_sd.cnn, f"conv{len(space)}d")(x, w, **moves)
+    run = cpu_sd.compile([x], [y, *cpu_sd.gradients(y * y / 2, [x, w])])
+    for batch in (1, 2):
+        images, other_images = normal(batch, *shape), normal(batch, *shape, seed=1)
+        other_kernel = normal(*kernel_shape, seed=1)
+        found, by_images, by_kernel = run(images)
+        assert_close(found, cnn.conv(images, kernel, **moves))
+        # It is linear in each, so a gradient predicts the change in any direction exactly.
+        changes = cnn.conv(other_images, kernel, **moves), cnn.conv(images, other_kernel, **moves)
+        assert_close(np.vdot(by_images, other_images), np.vdot(found, changes[0]))
+        assert_close(np.vdot(by_kernel, other_kernel), np.vdot(found, changes[1]))
+
+
 @pytest.mark.parametrize(
     "pool",
     [

@@ -51,6 +51,10 @@ def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
     return options[costs.index(min(costs))][:2]
 
 
+def _batch_extents(batch: Sequence[Size]) -> list[Argument]:
+    return [Extent(size, [1]) if i == 0 else size for i, size in enumerate(batch)]
+
+
 class Product:
     """``a @ b`` into a new buffer. The caller provides `b` as `packed` asks."""
 
@@ -104,14 +108,18 @@ class Product:
 
     def pack(self, source: View) -> tuple[Task, Packed]:
         """`source` holds the values of `b`, and is contiguous along one of its last two axes."""
-        n, k, width, batch = self._n, self._k, self._width, self._batch
+        n, k, width = self._n, self._k, self._width
+        # Along an axis on which it is broadcast, one copy serves all.
+        given = self._batch_strides(source.layout)
+        varied = [axis for axis, stride in enumerate(given) if stride != 0]
+        batch, sources = ([sizes[axis] for axis in varied] for sizes in (self._batch, given))
         lanes = self._target.lanes(self._dtype)
         depth_stride, column_stride = source.layout.strides[-2:]
         depth = ceil_divide(k, lanes) * lanes
         strides = Layout.dense((*batch, ceil_divide(n, width) * width * depth)).strides[:-1]
         if batch:
             buffer = Buffer(self._dtype, batch[0] * strides[0])
-            axis, read, written = Axis(batch[0]), self._batch_strides(source.layout)[0], strides[0]
+            axis, read, written = Axis(batch[0]), sources[0], strides[0]
         else:
             buffer = Buffer(self._dtype, n * depth, slack=width * depth)
             axis, read, written = Axis(n, width, width), column_stride, depth
@@ -124,16 +132,14 @@ class Product:
             column_stride if transposes else depth_stride,
             Pointer(buffer, 0, [written], reads=False, writes=True),
             width * depth,
-            *self._batch_extents(),
-            *self._batch_strides(source.layout),
+            *_batch_extents(batch),
+            *sources,
             *strides,
         ]
         kernel = PackKernel(self._dtype, transposes, len(batch))
         task = Task(kernel, arguments, [axis], 8 * product((*batch, n, k)))
-        return task, Packed(buffer, 0, width, width * depth, strides, None)
-
-    def _batch_extents(self) -> list[Argument]:
-        return [Extent(size, [1]) if i == 0 else size for i, size in enumerate(self._batch)]
+        steps = tuple(strides[varied.index(i)] if i in varied else 0 for i in range(len(given)))
+        return task, Packed(buffer, 0, width, width * depth, steps, None)
 
     def tasks(self, b: Packed) -> list[Task]:
         a, c, cut = self._a.layout, self.result.layout, self._cut
@@ -162,7 +168,7 @@ class Product:
             b.panel_stride,
             result,
             c.strides[-2],
-            *self._batch_extents(),
+            *_batch_extents(self._batch),
             *(stride for strides in batch_strides for stride in strides),
         ]
         is_ragged = not is_multiple(self._n, self._width)
