@@ -43,7 +43,7 @@ def _pairs(widths: SDVariable, rank: int) -> list[tuple[Size, Size]]:
     return [(before, after) for before, after in np.broadcast_to(known, (rank, 2))]
 
 
-def _sources(places: SDVariable, length: Size, mode: Mode) -> SDVariable:
+def source_places(places: SDVariable, length: Size, mode: Mode) -> SDVariable:
     """Where the elements for some places outside an axis come from."""
     if mode == "edge":
         return minimum(maximum(places, 0), length - 1)
@@ -64,7 +64,7 @@ def _borders(x: SDVariable, axis: int, before: Size, after: Size, mode: Mode) ->
             f"got shape {describe(facts, x.sizes)}"
         )
     places = iota.on(x.graph)(before + after) - before
-    return take(x, _sources(where(places < 0, places, places + length), length, mode), axis)
+    return take(x, source_places(where(places < 0, places, places + length), length, mode), axis)
 
 
 @composite(onnx_name="Pad", tensorflow_name="PadV2", only_moves_data=True)

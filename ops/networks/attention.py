@@ -41,7 +41,7 @@ def _masked_softmax_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (weighted - chain(reduce_sum(weighted, -1, keepdims=True), out),)
 
 
-def _product_by_heads(a: SDVariable, b: SDVariable) -> SDVariable:
+def product_by_heads(a: SDVariable, b: SDVariable) -> SDVariable:
     """``a @ b``, where each head of `b` serves an equal run of the heads of `a`."""
     facts = a.graph.facts
     if min(a.rank, b.rank) < 4 or facts.equal(a.sizes[-3], b.sizes[-3]):
@@ -58,7 +58,7 @@ def _product_by_heads(a: SDVariable, b: SDVariable) -> SDVariable:
     return regroup(result, (*result.sizes[:-3], heads, rows, result.sizes[-1]))
 
 
-def _masked(scores: SDVariable, mask: SDVariable) -> SDVariable:
+def masked(scores: SDVariable, mask: SDVariable) -> SDVariable:
     broadcast_axes(mask, scores.sizes)
     if mask.dtype == BOOL:
         return where(mask, scores, -np.inf)
@@ -67,18 +67,21 @@ def _masked(scores: SDVariable, mask: SDVariable) -> SDVariable:
     return scores + cast(mask, scores.dtype)
 
 
+def scaled_scores(q: SDVariable, k: SDVariable, scale: float | None) -> SDVariable:
+    scores = product_by_heads(q, swap_last_axes(k))
+    if scale is None:
+        return scores * (1 / sqrt(cast(as_variable(q.graph.current, q.sizes[-1]), q.dtype)))
+    require_number("scale", scale)
+    return scores * scale
+
+
 def _attention_weights(
     q: SDVariable, k: SDVariable, causal: bool, mask: SDVariable | None, scale: float | None
 ) -> SDVariable:
     """How much each query takes of each value, in the shape (batch, heads, queries, keys)."""
-    scores = _product_by_heads(q, swap_last_axes(k))
-    if scale is None:
-        scores = scores * (1 / sqrt(cast(as_variable(q.graph.current, q.sizes[-1]), q.dtype)))
-    else:
-        require_number("scale", scale)
-        scores = scores * scale
+    scores = scaled_scores(q, k, scale)
     if mask is not None:
-        scores = _masked(scores, mask)
+        scores = masked(scores, mask)
     if causal:
         queries, keys = (iota.on(q.graph)(length, INT32) for length in scores.sizes[-2:])
         scores = where(keys <= regroup(queries, (*queries.sizes, 1)), scores, -np.inf)
@@ -123,7 +126,7 @@ def dot_product_attention(
     require_shape("k", k, (*k.sizes[:-1], q.sizes[-1]))
     require_shape("v", v, (*v.sizes[:-2], k.sizes[-2], v.sizes[-1]))
     weights = _attention_weights(q, k, causal, mask, scale)
-    return _product_by_heads(regularizers.dropout(weights, dropout) if dropout else weights, v)
+    return product_by_heads(regularizers.dropout(weights, dropout) if dropout else weights, v)
 
 
 def _projected(what: str, x: SDVariable, w: SDVariable) -> SDVariable:

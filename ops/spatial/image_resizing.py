@@ -31,7 +31,7 @@ Taps: TypeAlias = tuple[SDVariable, SDVariable]
 """The old pixels' positions and their weights, with a column for each new pixel."""
 
 
-class _Filter(NamedTuple):
+class Filter(NamedTuple):
     """`weight` takes distances of less than half the width."""
 
     width: int
@@ -39,31 +39,31 @@ class _Filter(NamedTuple):
     repeats_edges: bool = False
 
 
-def _cubic(b: float, c: float, d: SDVariable) -> SDVariable:
+def cubic(b: float, c: float, d: SDVariable) -> SDVariable:
     """Six times Mitchell and Netravali's spline."""
     near = ((12 - 9 * b - 6 * c) * d + (12 * b + 6 * c - 18)) * d * d + (6 - 2 * b)
     far = (2 - d) * (2 - d) * ((b + 6 * c) * (1 - d) + b)
     return where(d < 1, near, far)
 
 
-def _lanczos(lobes: int, d: SDVariable) -> SDVariable:
+def lanczos(lobes: int, d: SDVariable) -> SDVariable:
     angle = math.pi * d
     return where(d == 0, 1, lobes * sin(angle) * sin(angle / lobes) / (angle * angle))
 
 
-_FILTERS = {
-    "bilinear": _Filter(2, lambda d: 1 - d),
-    "bicubic": _Filter(4, partial(_cubic, 0, 0.5)),
-    "lanczos": _Filter(6, partial(_lanczos, 3)),
-    "lanczos5": _Filter(10, partial(_lanczos, 5)),
-    "gaussian": _Filter(3, lambda d: exp(-2 * d * d)),
-    "mitchell": _Filter(4, partial(_cubic, 1 / 3, 1 / 3)),
+FILTERS = {
+    "bilinear": Filter(2, lambda d: 1 - d),
+    "bicubic": Filter(4, partial(cubic, 0, 0.5)),
+    "lanczos": Filter(6, partial(lanczos, 3)),
+    "lanczos5": Filter(10, partial(lanczos, 5)),
+    "gaussian": Filter(3, lambda d: exp(-2 * d * d)),
+    "mitchell": Filter(4, partial(cubic, 1 / 3, 1 / 3)),
 }
-_PLAIN_BICUBIC = _Filter(4, partial(_cubic, 0, 0.75), repeats_edges=True)
-_METHODS = ("nearest", "area", *_FILTERS)
+PLAIN_BICUBIC = Filter(4, partial(cubic, 0, 0.75), repeats_edges=True)
+_METHODS = ("nearest", "area", *FILTERS)
 
 
-class _Grid(NamedTuple):
+class Grid(NamedTuple):
     """New pixel i lies at ``(i * step + start) / unit`` among the old. Integers keep ties exact."""
 
     step: Size
@@ -71,7 +71,7 @@ class _Grid(NamedTuple):
     unit: Size
 
     @classmethod
-    def between(cls, old: Size, new: Size, align_corners: bool, half_pixels: bool) -> "_Grid":
+    def between(cls, old: Size, new: Size, align_corners: bool, half_pixels: bool) -> "Grid":
         if align_corners:
             return cls(old - 1, 0, sizes.maximum(new - 1, 1))
         return cls(2 * old, old - new, 2 * new) if half_pixels else cls(old, 0, new)
@@ -88,21 +88,25 @@ def _area_taps(pixels: SDVariable, old: Size, new: Size) -> Taps:
     return places, cast(maximum(overlap, 0), FLOAT64)
 
 
-def _filter_taps(centres: SDVariable, old: Size, new: Size, kind: _Filter, antialias: bool) -> Taps:
+def filter_taps(
+    centres: SDVariable, length: Size, kind: Filter, antialias: tuple[Size, Size] | None
+) -> Taps:
+    """With `antialias`, the filter widens by as much as those old and new lengths shrink."""
     count: Size = kind.width
     stretch: SDVariable | int = 1
     if antialias:
+        old, new = antialias
         count = (kind.width * sizes.maximum(old, new) + new - 1) // new
         stretch = maximum(cast.on(centres.graph)(old, FLOAT64) / new, 1)
     places = cast(floor(centres - stretch * kind.width / 2), INT64) + 1 + _column(centres, count)
     distance = abs(places - centres) / stretch
     counts = distance < kind.width / 2
     if not kind.repeats_edges:
-        counts &= (places >= 0) & (places < old)
+        counts &= (places >= 0) & (places < length)
     return places, where(counts, kind.weight(distance), 0)
 
 
-def _weighted_sums(x: SDVariable, axis: int, places: SDVariable, weights: SDVariable) -> SDVariable:
+def weighted_sums(x: SDVariable, axis: int, places: SDVariable, weights: SDVariable) -> SDVariable:
     weights = cast(weights / reduce(weights, "sum", [0]), x.dtype)
     inside = minimum(maximum(places, 0), x.sizes[axis] - 1)
     taken = regroup(take(x, merge_axes(inside, 0), axis), with_size(x.sizes, axis, *places.sizes))
@@ -124,15 +128,17 @@ def _resize_axis(
     if old == new and method not in ("gaussian", "mitchell"):
         return x
     if method == "area":
-        return _weighted_sums(x, axis, *_area_taps(pixels, old, new))
-    grid = _Grid.between(old, new, align_corners, half_pixels)
+        return weighted_sums(x, axis, *_area_taps(pixels, old, new))
+    grid = Grid.between(old, new, align_corners, half_pixels)
     scaled = pixels * grid.step + grid.start
     if method == "nearest":
         rounding = grid.unit if align_corners or half_pixels else 0
         return take(x, (2 * scaled + rounding) // (2 * grid.unit), axis)
-    kind = _PLAIN_BICUBIC if method == "bicubic" and not antialias else _FILTERS[method]
+    kind = PLAIN_BICUBIC if method == "bicubic" and not antialias else FILTERS[method]
     centres = cast(scaled, FLOAT64) / grid.unit
-    return _weighted_sums(x, axis, *_filter_taps(centres, old, new, kind, antialias))
+    return weighted_sums(
+        x, axis, *filter_taps(centres, old, kind, (old, new) if antialias else None)
+    )
 
 
 def _within(limit: Size, length: Size, other_limit: Size, other_length: Size) -> Size:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from typing import Literal
 
 from samediff import ops
-from samediff.graph.dtypes import BOOL, widened
+from samediff.graph.dtypes import BOOL
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.normalization import as_type
+from samediff.importers.onnx.rules.layer_inputs import as_type, wide
 from samediff.importers.rules import Known, Use
+from samediff.ops.elementwise.activations import log_softmax, softmax
 from samediff.ops.networks.losses import LossReduction
 from samediff.ops.primitives.views import move_axis
 from samediff.ops.stochastic.distributions import probability
@@ -30,8 +31,8 @@ def _register(op_type: str, along: Callable[[SDVariable, int], SDVariable]) -> N
         return along(x, axis)
 
 
-_register("Softmax", lambda x, axis: ops.nn.softmax(x, axis))
-_register("LogSoftmax", lambda x, axis: ops.nn.log_softmax(x, axis))
+_register("Softmax", softmax)
+_register("LogSoftmax", log_softmax)
 _register("Hardmax", _hardmax)
 
 
@@ -56,7 +57,7 @@ def softmax_cross_entropy_loss(
     loss = ops.loss.sparse_softmax_cross_entropy(
         labels, logits, weights=weights, reduction=kind, ignore_index=ignore_index
     )
-    return [loss, ops.nn.log_softmax(scores, 1)] if any(node.outputs[1:]) else [loss]
+    return [loss, log_softmax(scores, 1)] if any(node.outputs[1:]) else [loss]
 
 
 @ONNX.rule("Dropout", since=7)
@@ -79,7 +80,7 @@ def dropout(
     """As for all random ops, the graph's seed takes the place of the node's."""
     if training_mode is None or not training_mode.item():
         return dropout_for_inference(x, node=node)
-    wide = as_type(x, widened(x.dtype))
-    rate = 0.5 if ratio is None else probability(as_type(ratio, wide.dtype), "a ratio")
-    kept = ops.random.uniform(shape=ops.base.shape(x), dtype=wide.dtype) >= rate
-    return [as_type(ops.base.where(kept, wide * (1 / (1 - rate)), 0), x.dtype), kept]
+    values = wide(x)
+    rate = 0.5 if ratio is None else probability(as_type(ratio, values.dtype), "a ratio")
+    kept = ops.random.uniform(shape=ops.base.shape(x), dtype=values.dtype) >= rate
+    return [as_type(ops.base.where(kept, values * (1 / (1 - rate)), 0), x.dtype), kept]

@@ -4,27 +4,18 @@ from collections.abc import Callable
 from typing import Literal
 
 from samediff import ops
-from samediff.graph.dtypes import FLOAT64, DType, widened
+from samediff.graph.dtypes import FLOAT64
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
+from samediff.importers.onnx.rules.layer_inputs import as_type, converted, wide
 from samediff.importers.onnx.rules.windows import Flag, Numbers
 from samediff.importers.rules import Use
 from samediff.ops.arranging.broadcasting import broadcast_axes
-from samediff.ops.reducing.reductions import euclidean_length
 
 Stash = Literal[1, 10, 11, 16]
 """The float type in which statistics are computed. Ours never use less than float32."""
-
-
-def converted(dtype: DType, *xs: SDVariable | None) -> list[SDVariable | None]:
-    return [x if x is None else as_type(x, dtype) for x in xs]
-
-
-def as_type(x: SDVariable, dtype: DType) -> SDVariable:
-    """A cast, which leaves no node where there is nothing to do."""
-    return x if x.dtype == dtype else ops.base.cast(x, dtype)
 
 
 def _stashed(x: SDVariable, stash_type: Stash) -> SDVariable:
@@ -57,8 +48,8 @@ def batch_normalization(
     y = ops.base.squeeze(y, 1) if is_vector else y
     if not training_mode:
         return [y]
-    wide = as_type(columns, widened(x.dtype))
-    own = [as_type(v, mean.dtype) for v in ops.math.moments(wide, [0, *range(2, wide.rank)])]
+    moments = ops.math.moments(wide(columns), [0, *range(2, columns.rank)])
+    own = [as_type(v, mean.dtype) for v in moments]
     pairs = zip((mean, variance), own, strict=True)
     return [y, *(old * momentum + new * (1 - momentum) for old, new in pairs), *own]
 
@@ -76,7 +67,7 @@ def batch_normalization_by_outputs(
     momentum: float = 0.9,
     spatial: Flag = 1,
 ) -> list[SDVariable]:
-    """It trains if it has further outputs. Without `spatial`, each pixel is a channel of its own."""
+    """It trains if it has further outputs. Without `spatial`, each pixel is a channel."""
     inputs = [x, scale, bias, mean, variance]
     if not spatial:
         inputs = [ops.base.flatten(v, int(v is x)) for v in inputs]
@@ -105,8 +96,10 @@ def group_normalization(
     epsilon: float = 1e-5,
     stash_type: Stash = 1,
 ) -> SDVariable:
-    wide = _stashed(x, stash_type)
-    y = ops.nn.group_norm(wide, num_groups, *converted(wide.dtype, scale, bias), epsilon=epsilon)
+    stashed = _stashed(x, stash_type)
+    y = ops.nn.group_norm(
+        stashed, num_groups, *converted(stashed.dtype, scale, bias), epsilon=epsilon
+    )
     return as_type(y, x.dtype)
 
 
@@ -152,8 +145,13 @@ def _normalized(
 
 
 def inverse_rms(x: SDVariable, axes: list[int], epsilon: float) -> SDVariable:
-    wide = as_type(x, widened(x.dtype))
-    return ops.math.rsqrt(ops.base.mean(wide * wide, axes, keepdims=True) + epsilon)
+    return ops.math.rsqrt(ops.base.mean(ops.math.square(wide(x)), axes, keepdims=True) + epsilon)
+
+
+def layer_statistics(x: SDVariable, axes: list[int], epsilon: float) -> list[SDVariable]:
+    """The mean and the inverse of the standard deviation."""
+    mean = ops.base.mean(wide(x), axes, keepdims=True)
+    return [mean, inverse_rms(wide(x) - mean, axes, epsilon)]
 
 
 @ONNX.rule("LayerNormalization")
@@ -168,15 +166,15 @@ def layer_normalization(
     stash_type: Stash = 1,
 ) -> list[SDVariable]:
     """ONNX Runtime's optimiser writes it in opsets that precede its own."""
-    axes, wide = _from_axis(x, axis), _stashed(x, stash_type)
+    axes, stashed = _from_axis(x, axis), _stashed(x, stash_type)
     weights = [scale] if bias is None else [scale, bias]
-    y = as_type(_normalized(ops.nn.layer_norm, wide, weights, axes, epsilon), x.dtype)
+    y = as_type(_normalized(ops.nn.layer_norm, stashed, weights, axes, epsilon), x.dtype)
     if not any(node.outputs[1:]):
         return [y]
-    wide = as_type(wide, widened(wide.dtype))
-    mean = ops.base.mean(wide, axes, keepdims=True)
-    statistics = mean, inverse_rms(wide - mean, axes, epsilon)
-    return [y, *(as_type(v, dtype_of(stash_type)) for v in statistics)]
+    return [
+        y,
+        *(as_type(v, dtype_of(stash_type)) for v in layer_statistics(stashed, axes, epsilon)),
+    ]
 
 
 @ONNX.rule(
@@ -193,30 +191,30 @@ def rms_normalization(
     epsilon: float = 1e-5,
     stash_type: Stash = 1,
 ) -> list[SDVariable]:
-    axes, wide = _from_axis(x, axis), _stashed(x, stash_type)
-    if wide.dtype != scale.dtype:
-        wide = as_type(wide, FLOAT64 if scale.dtype == FLOAT64 else widened(wide.dtype))
-    y = as_type(_normalized(ops.nn.rms_norm, wide, [scale], axes, epsilon), scale.dtype)
+    axes, stashed = _from_axis(x, axis), _stashed(x, stash_type)
+    if stashed.dtype != scale.dtype:
+        stashed = as_type(stashed, FLOAT64) if scale.dtype == FLOAT64 else wide(stashed)
+    y = as_type(_normalized(ops.nn.rms_norm, stashed, [scale], axes, epsilon), scale.dtype)
     if not any(node.outputs[1:]):
         return [y]
-    return [y, as_type(inverse_rms(wide, axes, epsilon), dtype_of(stash_type))]
+    return [y, as_type(inverse_rms(stashed, axes, epsilon), dtype_of(stash_type))]
 
 
 @ONNX.rule("LpNormalization")
 def lp_normalization(x: SDVariable, *, axis: int = -1, p: Literal[1, 2] = 2) -> SDVariable:
     """A vector of zeros stays as it is."""
-    wide = as_type(x, FLOAT64)  # The norm may lie beyond the range of the elements.
-    norm = euclidean_length(wide, axis, True) if p == 2 else ops.base.norm1(wide, axis, True)
-    return as_type(ops.math.divide_no_nan(wide, norm), x.dtype)
+    exact = as_type(x, FLOAT64)  # The norm may lie beyond the range of the elements.
+    norm = ops.base.norm2(exact, axis, True) if p == 2 else ops.base.norm1(exact, axis, True)
+    return as_type(ops.math.divide_no_nan(exact, norm), x.dtype)
 
 
 @ONNX.rule("MeanVarianceNormalization", since=9)
 def mean_variance_normalization(
     x: SDVariable, *, axes: Numbers = (0, 2, 3), epsilon: float = 1e-9
 ) -> SDVariable:
-    wide = as_type(x, widened(x.dtype))
-    centred = wide - ops.base.mean(wide, axes or None, keepdims=True)
-    return as_type(centred / (ops.base.std(wide, axes or None, keepdims=True) + epsilon), x.dtype)
+    over, values = axes or None, wide(x)
+    centred = values - ops.base.mean(values, over, keepdims=True)
+    return as_type(centred / (ops.base.std(values, over, keepdims=True) + epsilon), x.dtype)
 
 
 @ONNX.rule("LRN")

@@ -3,10 +3,11 @@
 from typing import Any
 
 from samediff import ops
-from samediff.graph.dtypes import INT64, widened
+from samediff.graph.dtypes import INT64
 from samediff.graph.sizes import Shape, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
+from samediff.importers.onnx.rules.layer_inputs import as_type, wide
 from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers, for_rank, sliding
 from samediff.importers.rules import Use
 from samediff.ops.arranging.shaping import require_shape
@@ -25,10 +26,10 @@ def _settings(
 
 
 def _column_major(index: SDVariable, space: Shape) -> SDVariable:
-    turned: Any = 0
-    for size in reversed(space):
-        turned, index = index % size + turned * size, index // size
-    return ops.base.identity(turned)
+    turned, index = index % space[-1], index // space[-1]
+    for size in reversed(space[:-1]):
+        turned, index = turned * size + index % size, index // size
+    return turned
 
 
 @ONNX.rule("MaxPool", dtypes=lambda inputs, _: [inputs[0].dtype, INT64])
@@ -75,12 +76,12 @@ def average_pool(
 
 def _powers(x: SDVariable, p: int) -> SDVariable:
     require_number("p", p, above=0)
-    return abs(ops.base.cast(x, widened(x.dtype))) ** p
+    return abs(wide(x)) ** p
 
 
 def _root(total: SDVariable, p: int, like: SDVariable) -> SDVariable:
     """Its gradient at 0 is 0, as is that of our norms."""
-    return ops.base.cast(ops.base.where(total == 0, 0, total ** (1 / p)), like.dtype)
+    return as_type(ops.base.where(total == 0, 0, total ** (1 / p)), like.dtype)
 
 
 @ONNX.rule("LpPool", since=2)

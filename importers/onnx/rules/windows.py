@@ -36,6 +36,6 @@ def pairs(pads: Numbers) -> tuple[tuple[int, int], ...]:
 def sliding(
     auto_pad: AutoPad, pads: Numbers, strides: Numbers, dilations: Numbers
 ) -> dict[str, Any]:
-    """The attributes as keywords of our ops. Some exporters write `pads` that `auto_pad` overrides."""
+    """As keywords of our ops. Some exporters write `pads` that `auto_pad` overrides."""
     padding = _AUTOMATIC.get(auto_pad) or pairs(pads) or 0
     return {"stride": strides or 1, "padding": padding, "dilation": dilations or 1}

@@ -1,0 +1,38 @@
+"""The activations that recurrent and fused ops name in their attributes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+from samediff import ops
+from samediff.errors import UnsupportedOpError
+from samediff.graph.variable import SDVariable
+
+Activation: TypeAlias = Callable[[SDVariable], SDVariable]
+
+# Each with the defaults of its parameters. The namespaces are read while a rule runs.
+_ACTIVATIONS: dict[str, tuple[Callable[..., SDVariable], tuple[float, ...]]] = {
+    "affine": (lambda x, a, b: a * x + b, (1.0, 0.0)),
+    "clip": (ops.math.clip, (-float("inf"), float("inf"))),
+    "elu": (ops.nn.elu, (1.0,)),
+    "hardsigmoid": (ops.nn.hard_sigmoid, (0.2, 0.5)),
+    "hardswish": (lambda x, a, b: x * ops.nn.hard_sigmoid(x, a, b), (1 / 6, 0.5)),
+    "leakyrelu": (ops.nn.leaky_relu, (0.01,)),
+    "parametricsoftplus": (lambda x, a, b: a * ops.nn.softplus(b * x), (1.0, 1.0)),
+    "relu": (ops.nn.relu, ()),
+    "scaledtanh": (lambda x, a, b: a * ops.nn.tanh(b * x), (1.0, 1.0)),
+    "selu": (lambda x, a, b: b * ops.nn.elu(x, a), (1.6732631921768188, 1.0507010221481323)),
+    "sigmoid": (ops.nn.sigmoid, ()),
+    "softplus": (ops.nn.softplus, ()),
+    "softsign": (ops.nn.softsign, ()),
+    "tanh": (ops.nn.tanh, ()),
+    "thresholdedrelu": (lambda x, a: ops.base.where(x > a, x, 0), (1.0,)),
+}
+
+
+def activation(name: str, parameters: Sequence[Iterator[float]]) -> Activation:
+    """It takes the next value of as many of the `parameters` as it has."""
+    if name.lower() not in _ACTIVATIONS:
+        raise UnsupportedOpError(f"the activation {name!r}")
+    function, defaults = _ACTIVATIONS[name.lower()]
+    values = [next(given, default) for given, default in zip(parameters, defaults, strict=False)]
+    return lambda x: function(x, *values)
