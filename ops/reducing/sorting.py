@@ -5,12 +5,12 @@ from typing import Literal
 import numpy as np
 
 from samediff.errors import ArgumentError, ShapeError
-from samediff.graph.dtypes import BOOL, FLOATS
+from samediff.graph.dtypes import BOOL, FLOATS, INT64
 from samediff.graph.op import composite
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Size, product
-from samediff.graph.types import describe, normalize_axis
+from samediff.graph.types import TensorType, describe, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.ops.checks import checked, in_range
 from samediff.ops.elementwise.arithmetic import minimum
@@ -111,9 +111,7 @@ def searchsorted(
     >>> SameDiff().searchsorted([1, 3, 3, 8], [3, 9], side="right").eval().tolist()
     [3, 4]
     """
-    if side not in ("left", "right"):
-        raise ArgumentError(f"expected the side 'left' or 'right', got {side!r}")
-    require_vector("the sorted sequence", sequence)
+    _searchsorted_type(sequence, values, side)
     (length,), flat = sequence.sizes, flattened(values)
     steps = 0
     while sequence.graph.facts.at_most(2**steps, length):
@@ -126,6 +124,14 @@ def searchsorted(
         is_before = (item < flat) | (isnan(flat) & ~isnan(item))
         found = where(is_before if side == "left" else (item <= flat) | isnan(flat), further, found)
     return regroup(found, values.sizes)
+
+
+@searchsorted.infers
+def _searchsorted_type(sequence: SDVariable, values: SDVariable, side: str) -> TensorType:
+    if side not in ("left", "right"):
+        raise ArgumentError(f"expected the side 'left' or 'right', got {side!r}")
+    require_vector("the sorted sequence", sequence)
+    return TensorType(INT64, values.sizes)
 
 
 @composite(tensorflow_name="InvertPermutation")

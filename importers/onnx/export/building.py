@@ -12,6 +12,7 @@ import attrs
 import numpy as np
 
 from samediff.compiler.scopes import Scope
+from samediff.errors import UnsupportedOpError
 from samediff.graph import sizes
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import BOOL, INT64, Array, DType
@@ -184,7 +185,8 @@ class OnnxGraph(Graph):
         parts: list[Value] = []
         resolved = map(self.facts.resolve, shape)
         for is_fixed, run in itertools.groupby(resolved, lambda size: isinstance(size, int)):
-            parts += [self.constant([*run], INT64)] if is_fixed else map(self._size, run)
+            given = list(run)
+            parts += [self.constant(given, INT64)] if is_fixed else map(self._size, given)
         if len(parts) > 1:
             return self.node("Concat", *parts, axis=0)
         return parts[0] if parts else self.constant([], INT64)
@@ -226,6 +228,8 @@ class OnnxGraph(Graph):
 
     def _symbol(self, symbol: Symbol) -> Value:
         """Those that it is defined by come first, as their chain can be too long to recurse."""
+        if symbol not in self.facts.sources:
+            raise UnsupportedOpError("it computes with a size that depends on the data inside it")
         needed, pending = set(), [symbol]
         while pending:
             if (other := pending.pop()) not in needed and self.scope.find(other) is None:

@@ -12,9 +12,8 @@ from typing import TypeAlias
 
 import attrs
 
-from samediff.errors import SameDiffError, UnsupportedOpError
+from samediff.errors import ArgumentError, OutOfRangeError, ShapeError, UnsupportedOpError
 from samediff.graph.graph import UnknownValue
-from samediff.graph.sizes import open_size
 from samediff.graph.types import TensorType, UnknownRank, common_type
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph, Tensor
@@ -24,7 +23,9 @@ from samediff.importers.onnx.export.values import compute_the_same
 Declare: TypeAlias = Callable[[], Sequence[SDVariable]]
 
 NO_FORM = UnsupportedOpError, UnknownValue, UnknownRank
-"""The errors that are the export's own, where others say that the op could not run either."""
+"""The errors that are the export's own."""
+INVALID_SIZES = ShapeError, OutOfRangeError, ArgumentError
+"""Those that say that the op could not run either."""
 
 _MOST_NESTED_CHOICES = 8
 
@@ -63,7 +64,7 @@ def _supposing(
             return Side(start, decide(onnx, declare, depth + 1))
         except NO_FORM:
             raise
-        except SameDiffError:
+        except INVALID_SIZES:
             return None
 
 
@@ -97,7 +98,3 @@ def _common_types(onnx: OnnxGraph, yes: Side, no: Side) -> list[TensorType]:
             a.type if a.type == b.type else common_type(onnx.facts, a.type, b.type)
             for a, b in pairs
         ]
-
-
-def with_open_sizes(type: TensorType) -> TensorType:
-    return TensorType(type.dtype, type.shape and tuple(open_size() for _ in type.shape))

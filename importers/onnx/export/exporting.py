@@ -15,6 +15,7 @@ from samediff.graph.sizes import Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors, nodes_for, replay
+from samediff.importers.onnx.export.forms.lists import NO_NESTING
 from samediff.importers.onnx.export.lowering import UNKNOWN_RANK, ExportGraph, is_weight
 from samediff.importers.onnx.export.questions import Dimension
 from samediff.importers.onnx.export.values import Body, Value, all_operations
@@ -129,5 +130,7 @@ def _require_forms(graph: Body) -> None:
     if lines:
         raise UnsupportedOpError(f"cannot export to ONNX:{''.join(lines)}")
     for value, type in graph.results:
+        if type.element and type.element.element:
+            raise UnsupportedOpError(f"cannot export {value.name!r}: {NO_NESTING}")
         if type.shape is None:
             raise ShapeError(f"ONNX needs the rank of the output {value.name!r}; reshape it")

@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from samediff.graph.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, DType, is_bfloat16
+from samediff.graph.dtypes import (
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+    is_bfloat16,
+    is_narrow,
+    unpacked,
+)
 
 
 def _table(ops_by_dtypes: dict[str, str]) -> dict[str, frozenset[DType]]:
@@ -13,15 +23,17 @@ def _table(ops_by_dtypes: dict[str, str]) -> dict[str, frozenset[DType]]:
     }
 
 
-# Ops that are not listed take all the dtypes that they are given here.
+# Ops that are not listed take all the dtypes that they are given here. The normalisations lack
+# float64 only in that their epsilon is a float32.
 _DTYPES = _table(
     {
         "f2 f4": """
-            Acos Acosh Asin Asinh Atan Atanh Attention AveragePool Conv ConvTranspose Cosh Det Elu
-            Erf Gelu GroupNormalization GRU HardSigmoid HardSwish InstanceNormalization LeakyRelu
-            LRN LSTM Mean Mish PRelu Resize Selu Sinh Softplus Softsign Tan
+            Acos Acosh Asin Asinh Atan Atanh Attention AveragePool BatchNormalization Conv
+            ConvTranspose Cosh Det Elu Erf Gelu GroupNormalization GRU HardSigmoid HardSwish
+            InstanceNormalization LayerNormalization LeakyRelu LRN LSTM Mish PRelu Resize
+            RMSNormalization Selu Sinh Softplus Softsign Tan
         """,
-        "f2 f4 f8": "BatchNormalization Gemm LayerNormalization RMSNormalization Sum",
+        "f2 f4 f8": "DepthToSpace Gemm",
         "f2 f4 f8 i1 u1": "MaxPool",
         "f2 f4 f8 i4 i8": """
             ArgMax ArgMin CumSum Einsum MatMul Neg Pow ReduceMax ReduceMin ReduceProd ReduceSum TopK
@@ -51,6 +63,8 @@ def working_dtype(op_type: str, dtype: DType) -> DType:
 
     uint64 may become int64, which keeps its bits but not its order.
     """
+    if is_narrow(dtype) and op_type != "Cast":
+        dtype = unpacked(dtype)
     if is_bfloat16(dtype):
         return dtype if op_type in _TAKE_BFLOAT16 else FLOAT32
     offered = _DTYPES.get(op_type, [dtype])

@@ -23,6 +23,7 @@ from samediff.graph.variable import SDVariable, VariableType
 from samediff.importers.onnx.export.building import OnnxGraph, Tensor
 from samediff.importers.onnx.export.deciding import NO_FORM, decide
 from samediff.importers.onnx.export.forms import form_of
+from samediff.importers.onnx.export.questions import Question
 from samediff.importers.onnx.export.values import Value
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.sources import structural_zero
@@ -67,9 +68,9 @@ class ExportGraph(OnnxGraph):
     def _lower(
         self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
     ) -> Sequence[SDVariable]:
-        inputs = [*map(self._respelt, inputs)]
-        attributes = {k: sizes.map_nested(v, self.facts.resolve) for k, v in attributes.items()}
         while True:
+            inputs = [*map(self._respelt, inputs)]
+            attributes = {k: sizes.map_nested(v, self.facts.resolve) for k, v in attributes.items()}
             try:
                 return self._translate(op, inputs, attributes)
             except ValueNeeded as needed:
@@ -92,7 +93,12 @@ class ExportGraph(OnnxGraph):
         if type.dtype not in INTEGERS or variable not in self.values or type.known is not None:
             raise UnsupportedOpError("its form depends on a value that is not a constant")
         if not isinstance(count, int):
-            raise UnknownRank(UNKNOWN_RANK)
+            with self.child(may_plan=False):
+                is_single = self.facts.resolve(count) != 1 and self.facts.equal(count, 1)
+            if not is_single:
+                raise UnsupportedOpError("it takes a vector of sizes whose length is open")
+            self.facts.learn(Question(count, 1, is_equality=True), True)
+            return
         elements = [self.facts.element(self.values[variable], i) for i in range(count)]
         variable.type = attrs.evolve(type, known=np.array(elements, object).reshape(type.shape))  # type: ignore[arg-type]
 
@@ -103,7 +109,9 @@ class ExportGraph(OnnxGraph):
             simpler = self._simplified(op, inputs, attributes)
             if simpler is not None:
                 return [simpler]
-        form = form_of(op)
+        # Runtimes refuse much that is empty, which costs nothing to spell out.
+        is_empty = any(0 in (variable.type.shape or ()) for variable in inputs)
+        form = None if is_empty and op.is_built_in and not op.is_primitive else form_of(op)
         formed = form and form(self, **op.signature.arguments(inputs, attributes))
         if formed is not None:
             return self._results(op, inputs, attributes, inference.as_tuple(formed))

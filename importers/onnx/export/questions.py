@@ -155,24 +155,46 @@ class OpenFacts(Facts):
         return self._answers.get((slack, is_equality))
 
     def suppose(self, question: Question, answer: bool) -> None:
-        slack = question.b - question.a
+        a, b, slack = question.a, question.b, question.b - question.a
         self._answers[slack, question.is_equality] = answer
         if question.is_equality:
             self._answers[-slack, True] = answer
-        else:
-            self._answers |= {} if answer else {(-slack, False): True, (-slack - 1, False): True}
+        elif not answer:
+            self._answers[-slack, False] = self._answers[-slack - 1, False] = True
+        if question.is_equality and not answer and isinstance(a, Expr) and isinstance(b, Expr):
+            # What differs from the size that it was broadcast to is 1.
+            fewer, more = sorted([self._members(a), self._members(b)], key=len)
+            for member in fewer if fewer < more else ():
+                self._solve(member, 1)
 
     def learn(self, question: Question, answer: bool) -> None:
         """As `suppose`, and equal sizes are spelt the same from now on."""
         self.suppose(question, answer)
         if answer and question.is_equality:
-            self._solve(*sorted([question.a, question.b], key=self._preference))
+            self._solve(question.a, question.b)
         elif answer and (negative := self._negative_part(question.b - question.a)):
-            self._solve(0, negative)
+            self._solve(negative, 0)
 
-    def _preference(self, size: Size) -> tuple[int, bool]:
-        """The spelling that stays is the one that is known first."""
-        return self._latest(size), sizes.as_symbol(size) is None
+    def _solve(self, a: Size, b: Size) -> None:
+        """A symbol gives way only to older ones, as newer ones may be defined by it."""
+        for old, new in ((b, a), (a, b)):
+            symbol = sizes.as_symbol(old)
+            is_newer = symbol and all(other.key < symbol.key for other in sizes.symbols(new))
+            if isinstance(old, Expr) and (is_newer or isinstance(new, int)):
+                self.solved[old] = new
+                return
+
+    def _resolve_symbol(self, symbol: Symbol) -> Size:
+        source = self.sources.get(symbol)
+        if not isinstance(source, Broadcast) or sizes.size_of(symbol) in self.solved:
+            return super()._resolve_symbol(symbol)
+        result, *others = members = [*map(self.resolve, parts_of(source))]
+        if source.members == set(members):
+            return sizes.size_of(symbol)
+        for other in others:
+            merged = self.broadcast(result, other)
+            result = result if merged is None else merged
+        return self.resolve(result)
 
     def _negative_part(self, size: Size) -> Expr | None:
         """If the size is an element of a tensor."""

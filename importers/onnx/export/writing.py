@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import onnx
@@ -16,50 +16,69 @@ from onnx import helper, numpy_helper
 import samediff
 from samediff.files import replacing
 from samediff.graph.arrays import on_host
-from samediff.graph.dtypes import Array, is_narrow
+from samediff.graph.dtypes import INT64, Array, is_narrow
 from samediff.graph.types import TensorType, public_shape
 from samediff.importers.onnx.dtypes import number_of
 from samediff.importers.onnx.export.values import Body, Operation, Value, all_operations
 
+Bytes: TypeAlias = bytes | memoryview
+
 _USUAL_OPSET = 21
-_LATER_OPSETS = {"Attention": 23, "RMSNormalization": 23}
+_LATER_OPSETS = {"Attention": 23, "RMSNormalization": 23, "BitCast": 26}
 _LATER_DTYPES = {"float4_e2m1fn": 23, "float8_e8m0fnu": 24, "int2": 25, "uint2": 25}
 
 LARGEST_FILE = 2**31 - 1  # Protobuf's limit, in bytes.
 _LEAST_EXTERNAL = 1024  # Bytes. Shape inference needs the small tensors at hand.
 _ALIGNMENT = 2**16  # So that a runtime can map the weights on any system.
 _LEAST_ALIGNED = 2**20
-_FRAMING = 32  # More than the tags and lengths around one tensor's bytes take.
 
 
 def write_model(graph: Body, path: str | os.PathLike[str]) -> None:
-    initializers = [value for value in graph.captured if value.array is not None]
-    names, opset = _Names(graph), _opset(graph)
-    opsets = [helper.make_opsetid("", opset)]
-    model = helper.make_model(
-        _graph(graph, "samediff", names),
-        opset_imports=opsets,
+    names, opsets = _Names(graph), [helper.make_opsetid("", _opset(graph))]
+    header = onnx.ModelProto(
+        opset_import=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="samediff",
         producer_version=samediff.__version__,
     )
-    tensors: list[tuple[onnx.TensorProto, Array]] = []
-    for value in initializers:
-        assert value.array is not None
-        described = {"data_type": number_of(value.dtype), "dims": value.array.shape}
-        tensors.append((model.graph.initializer.add(name=names[value], **described), value.array))
-    is_large = model.ByteSize() + sum(a.nbytes + _FRAMING for _, a in tensors) > LARGEST_FILE
-    with contextlib.ExitStack() as files:
-        # The weights take their place first, so that no model points at a file that is not there.
-        file = files.enter_context(replacing(path))
-        beside = Path(os.path.realpath(path) + ".data")
-        data = files.enter_context(replacing(beside)) if is_large else None
-        for tensor, array in tensors:
-            if data is not None and array.nbytes >= _LEAST_EXTERNAL:
-                _write_external(tensor, _content(array), data, beside.name)
-            else:
-                tensor.raw_data = bytes(_content(array))
-        file.write(model.SerializeToString())
+    nodes = _graph(graph, "samediff", names).SerializeToString()
+    tensors = [
+        (
+            onnx.TensorProto(name=names[v], data_type=number_of(v.dtype), dims=v.array.shape),
+            _content(v.array),
+        )
+        for v in graph.captured
+        if v.array is not None
+    ]
+
+    def model() -> list[Bytes]:
+        """Framed here, as protobuf would copy the weights into its message and out again."""
+        parts: list[Bytes] = [nodes]
+        for tensor, content in tensors:
+            raw = [] if tensor.external_data else _field(tensor.RAW_DATA_FIELD_NUMBER, [content])
+            whole = [tensor.SerializeToString(), *raw]
+            parts += _field(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, whole)
+        return [header.SerializeToString(), *_field(header.GRAPH_FIELD_NUMBER, parts)]
+
+    # The weights take their place first, so that no model points at a file that is not there.
+    with replacing(path) as file, contextlib.ExitStack() as later:
+        if sum(map(len, model())) > LARGEST_FILE:
+            beside = Path(os.path.realpath(path) + ".data")
+            data = later.enter_context(replacing(beside))
+            for tensor, content in tensors:
+                if len(content) >= _LEAST_EXTERNAL:
+                    _write_external(tensor, content, data, beside.name)
+        file.writelines(model())
+        file.flush()
+
+
+def _field(number: int, parts: list[Bytes]) -> list[Bytes]:
+    """A field of protobuf that holds bytes or a message."""
+    length, prefix = sum(map(len, parts)), [number << 3 | 2]
+    while length > 0x7F:
+        prefix.append(length & 0x7F | 0x80)
+        length >>= 7
+    return [bytes([*prefix, length]), *parts]
 
 
 def _content(stored: Array) -> memoryview:
@@ -140,6 +159,7 @@ def _node(operation: Operation, names: _Names) -> onnx.NodeProto:
 
 def _type(type: TensorType) -> onnx.TypeProto:
     if type.element is not None:
-        return helper.make_sequence_type_proto(_type(TensorType(type.element.dtype, None)))
+        item = INT64 if type.element.element else type.element.dtype  # See `forms.lists`.
+        return helper.make_sequence_type_proto(_type(TensorType(item, None)))
     shape = None if type.shape is None else public_shape(type.shape)
     return helper.make_tensor_type_proto(number_of(type.dtype), shape)

@@ -7,8 +7,11 @@ with other ops, or None if the op had better be expanded for these arguments.
 from samediff.importers.onnx.export.forms import (  # noqa: F401 - they register their forms
     control,
     elementwise,
+    fourier,
     functions,
+    images,
     lists,
+    matrices,
     networks,
     recurrent,
     reductions,

@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from samediff.errors import SameDiffError
 from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.sizes import Size
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph, Tensor
-from samediff.importers.onnx.export.deciding import NO_FORM, Side, branch
+from samediff.importers.onnx.export.deciding import INVALID_SIZES, NO_FORM, Side, branch
 from samediff.importers.onnx.export.forms.table import form
 from samediff.importers.onnx.export.values import Value
 from samediff.ops.arranging.rearranging import flip
@@ -37,7 +36,7 @@ def _cond(
                 sides.append(Side(start, chosen.inline(onnx, given)))
         except NO_FORM:
             raise
-        except SameDiffError:
+        except INVALID_SIZES:
             # It is a branch for other sizes, which no valid feeds take.
             return other.inline(onnx, given)
     return branch(onnx, predicate, *sides)

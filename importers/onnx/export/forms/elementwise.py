@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from samediff.graph.dtypes import BOOL, FLOATS, INTEGERS, DType, as_dtype
+from samediff.graph.dtypes import BOOL, FLOATS, INTEGERS, UINT8, DType, as_dtype, is_narrow
 from samediff.graph.op import elementwise_type
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph, Tensor
 from samediff.importers.onnx.export.forms.table import form, plain
 from samediff.importers.onnx.export.values import Value
-from samediff.ops.elementwise.casting import convert
+from samediff.ops.elementwise.casting import convert, reinterpret
 from samediff.ops.elementwise.logic import where
 from samediff.ops.elementwise.rounding import round_to_even
 from samediff.ops.primitives.views import expand
@@ -55,7 +55,7 @@ def _mod(onnx: OnnxGraph, a: SDVariable, b: SDVariable) -> Tensor:
     return where((rest != 0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
 
 
-@form("floordiv")
+@form("floordiv", in_halves=False)
 def _floor_divide(onnx: OnnxGraph, a: SDVariable, b: SDVariable) -> Tensor:
     if a.dtype in FLOATS:
         # The exact remainder keeps a quotient just below a whole number from rounding up.
@@ -149,14 +149,26 @@ def _right_shift(onnx: OnnxGraph, x: SDVariable, count: SDVariable) -> SDVariabl
 
 @form("convert")
 def _convert(onnx: OnnxGraph, x: SDVariable, dtype: DType) -> Value:
+    if dtype.name.startswith("float8") and x.dtype != dtype:
+        return onnx.node("Cast", x, dtype=dtype, to=dtype, saturate=0)
     return onnx.cast(x, dtype)
+
+
+@form("reinterpret")
+def _reinterpret(onnx: OnnxGraph, x: SDVariable, dtype: DType) -> Value:
+    if dtype == BOOL:
+        return onnx.cast(reinterpret(x, UINT8), BOOL)
+    if x.dtype.kind in "biu" and dtype in INTEGERS:
+        return onnx.cast(x, dtype)
+    return onnx.operation("BitCast", [onnx.value_of(x)], [dtype], to=dtype)[0]
 
 
 @form("cast")
 def _cast(x: SDVariable, dtype: DType) -> SDVariable | None:
     """The expansion makes floats saturate, where ONNX leaves that undefined."""
     target = as_dtype(dtype)
-    return None if x.dtype in FLOATS and target in INTEGERS else convert(x, target)
+    saturates = x.dtype in FLOATS and target in INTEGERS
+    return None if saturates or is_narrow(x.dtype) or is_narrow(target) else convert(x, target)
 
 
 @form("checked")

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from samediff.graph.dtypes import FLOAT32, FLOAT64, HALVES
+from samediff.graph.dtypes import FLOAT32, FLOAT64
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph, Tensor
 from samediff.importers.onnx.export.forms.table import form, plain
@@ -49,18 +49,14 @@ def _prelu(onnx: OnnxGraph, x: SDVariable, alpha: SDVariable) -> Value | None:
     return onnx.node("PRelu", x, alpha) if fits and has_kernel("PRelu", x.dtype) else None
 
 
-@form("expm1")
-def _expm1(x: SDVariable) -> SDVariable | None:
-    if x.dtype in HALVES:
-        return None
+@form("expm1", in_halves=False)
+def _expm1(x: SDVariable) -> SDVariable:
     grown = exp(x)
     return where(abs(x) < 1, tanh(0.5 * x) * (grown + 1), grown - 1)
 
 
-@form("log1p")
-def _log1p(x: SDVariable) -> SDVariable | None:
-    if x.dtype in HALVES:
-        return None
+@form("log1p", in_halves=False)
+def _log1p(x: SDVariable) -> SDVariable:
     # The quotient makes up for the rounding of the sum.
     total = 1 + x
     return where(total == 1, x, log(total) * where(x > 1, 1, x / (total - 1)))
@@ -96,10 +92,8 @@ def _erfc_series(degree: int) -> list[float]:
     return [*map(float, np.polynomial.chebyshev.cheb2poly(fitted.coef))]
 
 
-@form("erfc")
-def _erfc(x: SDVariable) -> SDVariable | None:
-    if x.dtype in HALVES:
-        return None
+@form("erfc", in_halves=False)
+def _erfc(x: SDVariable) -> SDVariable:
     z = minimum(abs(x), _ERFC_VANISHES)
     t = 3 / (3 + z)
     tail = t * polynomial(2 * t - 1, _erfc_series(23 if x.dtype == FLOAT64 else 10)) * exp(-z * z)

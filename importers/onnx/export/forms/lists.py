@@ -2,6 +2,9 @@
 
 The gradient of a list may lack items. Those beyond the end are left out, and the others are a
 scalar zero, which broadcasts to whatever it stands for.
+
+ONNX has no lists of lists, so such a one holds just the lengths of its items. That is all that the
+gradient of a loop needs of the lists that it saves.
 """
 
 from __future__ import annotations
@@ -22,12 +25,17 @@ from samediff.ops.elementwise.arithmetic import maximum
 from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.items import count_items
 
+NO_NESTING = "ONNX has no lists of lists"
+
 
 def _element(type: TensorType) -> TensorType:
     assert type.element is not None
-    if type.element.element is not None:
-        raise UnsupportedOpError("ONNX has no lists of lists")
-    return type.element
+    return TensorType(INT64, ()) if type.element.element else type.element
+
+
+def _require_tensors(items: SDVariable) -> None:
+    if items.type.item.element:
+        raise UnsupportedOpError(NO_NESTING)
 
 
 @form("no_items")
@@ -37,7 +45,8 @@ def _no_items(onnx: OnnxGraph, type: TensorType) -> Value:
 
 @form("count_items")
 def _count_items(onnx: OnnxGraph, items: SDVariable) -> Value:
-    return onnx.node("SequenceLength", items, dtype=INT64)
+    length: Value | None = onnx.scope.find((count_items, onnx.value_of(items)))
+    return length or onnx.node("SequenceLength", items, dtype=INT64)
 
 
 @form("locate_item")
@@ -72,8 +81,13 @@ def _item_or_zero(onnx: OnnxGraph, items: SDVariable, position: SDVariable) -> V
 def _read_item(
     onnx: OnnxGraph, items: SDVariable, position: SDVariable, like: SDVariable | None
 ) -> Value:
+    if like is None and items.type.item.element:
+        (inner,) = onnx.missing("read_item", NO_NESTING, [], [LIST])
+        onnx.scope.computed[count_items, inner] = _item(onnx, items, position, items)
+        return inner
     if like is None:
         return _item(onnx, items, position, items)
+    _require_tensors(items)
     shape = onnx.node("Shape", like, dtype=INT64)
     return onnx.node("Expand", _item_or_zero(onnx, items, position), shape)
 
@@ -87,7 +101,7 @@ def _replaced(onnx: OnnxGraph, items: SDVariable, position: SDVariable, item: Te
 def _write_item(
     onnx: OnnxGraph, items: SDVariable, position: SDVariable, item: SDVariable
 ) -> Value:
-    _element(items.type)
+    item = count_items(item) if item.type.element else item
     if position.node and position.op is count_items and position.node.inputs[0] is items:
         return onnx.node("SequenceInsert", items, item)
     return _replaced(onnx, _extended(onnx, items, position + 1), position, item)
@@ -106,6 +120,8 @@ def _drop_item(onnx: OnnxGraph, items: SDVariable, position: SDVariable) -> SDVa
 
 @form("add_items")
 def _add_items(onnx: OnnxGraph, a: SDVariable, b: SDVariable) -> Value:
+    _require_tensors(a)
+
     def append_sum(position: SDVariable, state: list[SDVariable]) -> list[SDVariable]:
         total = onnx.node("Add", *(_item_or_zero(onnx, items, position) for items in (a, b)))
         return [true(onnx), onnx.typed(onnx.node("SequenceInsert", state[0], total), a.type)]
@@ -117,6 +133,7 @@ def _add_items(onnx: OnnxGraph, a: SDVariable, b: SDVariable) -> Value:
 
 @form("stack_items")
 def _stack_items(onnx: OnnxGraph, items: SDVariable, like: SDVariable | None) -> Value:
+    _require_tensors(items)
     element = _element(items.type)
     if like is not None:
 

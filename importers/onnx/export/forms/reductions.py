@@ -141,6 +141,8 @@ def _smallest(onnx: OnnxGraph, keys: SDVariable, count: Size) -> Value:
 
 @form("ranking")
 def _ranking(onnx: OnnxGraph, keys: SDVariable, count: Size) -> Value:
+    if count == 0:
+        return onnx.node("Expand", 0, (*keys.sizes[:-1], 0))
     if keys.dtype not in FLOATS:
         return _smallest(onnx, _signed(keys) if keys.dtype == _UINT64 else keys, count)
     # ONNX gives NaN no place. So it ranks as infinity, and a second, stable pass puts it last.
@@ -154,7 +156,7 @@ def _ranking(onnx: OnnxGraph, keys: SDVariable, count: Size) -> Value:
 def _top_k(
     onnx: OnnxGraph, x: SDVariable, k: SDVariable, axis: int, largest: bool
 ) -> list[Value] | None:
-    if x.dtype == _UINT64:
+    if x.dtype == _UINT64 or (k.stored is not None and not k.stored.any()):
         return None
     count = convert(regroup(k, [1]), INT64)
     return onnx.nodes("TopK", x, count, dtypes=[None, INT64], axis=axis, largest=int(largest))

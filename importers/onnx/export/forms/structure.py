@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from samediff.graph import sizes
 from samediff.graph.dtypes import BOOL, INT32, INT64, DType
 from samediff.graph.sizes import Expr, Shape, Size
@@ -58,7 +60,7 @@ def _reshape(
             return onnx.node("Reshape", x, wanted)
     vector = convert(regroup(shape, [count]), INT64)
     result = onnx.node("Reshape", x, vector, allowzero=int(not copy_zeros))
-    fixed = [None] * onnx.fixed(count) if known is None else known.flat
+    fixed = onnx.elements(shape)
     return onnx.shaped(
         result, [n if isinstance(n, int) and n > 0 else sizes.open_size() for n in fixed]
     )
@@ -160,6 +162,29 @@ def _take_along_axis(
     if with_size(x.sizes, axis) != with_size(indices.sizes, axis):
         return None
     return onnx.node("GatherElements", x, convert(indices, INT64), axis=axis)
+
+
+@form("gather_nd")
+def _gather_nd(onnx: OnnxGraph, x: SDVariable, indices: SDVariable) -> Value | None:
+    if not onnx.fixed(indices.sizes[-1]):
+        return None
+    return onnx.node("GatherND", x, convert(indices, INT64))
+
+
+@form("pad")
+def _pad(
+    onnx: OnnxGraph, x: SDVariable, widths: SDVariable, mode: str, value: SDVariable | None
+) -> Value | None:
+    if widths.stored is None or mode == "symmetric" or not x.rank:
+        return None
+    pairs = np.broadcast_to(widths.stored, (x.rank, 2))
+    # ONNX Runtime goes round an axis once at most.
+    if mode in ("reflect", "wrap") and not all(
+        not width or (isinstance(length, int) and width < length)
+        for width, length in zip(pairs.max(1), x.sizes, strict=True)
+    ):
+        return None
+    return onnx.node("Pad", x, pairs.T.ravel().tolist(), value, mode=mode)
 
 
 @form("nonzero")

@@ -8,9 +8,11 @@ from typing import Any, TypeAlias, TypeVar
 
 from onnx import defs
 
+from samediff.graph.dtypes import HALVES
 from samediff.graph.op import AnyOp
 from samediff.graph.registry import by_name
 from samediff.graph.signature import taking_what_it_names
+from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph
 from samediff.importers.onnx.export.kernels import has_kernel
 from samediff.importers.onnx.export.values import Value
@@ -21,13 +23,21 @@ _F = TypeVar("_F", bound=Form)
 _FORMS: dict[AnyOp, Form] = {}
 
 
-def form(*op_names: str) -> Callable[[_F], _F]:
-    """Decorate ``function(onnx, ...)``, which names those of the op's arguments that it needs."""
+def form(*op_names: str, in_halves: bool = True) -> Callable[[_F], _F]:
+    """Decorate ``function(onnx, ...)``, which names those of the op's arguments that it needs.
+
+    Without `in_halves` it is too inexact for 16-bit floats, which are widened first.
+    """
 
     def register(function: _F) -> _F:
         selective = taking_what_it_names(function)
-        for name in op_names:
-            _FORMS[by_name(name)] = lambda onnx, **arguments: selective(onnx=onnx, **arguments)
+
+        def apply(onnx: OnnxGraph, /, **arguments: Any) -> Any:
+            dtypes = (x.dtype for x in arguments.values() if isinstance(x, SDVariable))
+            fits = in_halves or not any(dtype in HALVES for dtype in dtypes)
+            return selective(onnx=onnx, **arguments) if fits else None
+
+        _FORMS.update(dict.fromkeys(map(by_name, op_names), apply))
         return function
 
     return register
