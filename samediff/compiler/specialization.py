@@ -196,7 +196,9 @@ def _split(graph: LoweredGraph, whole: Computation) -> tuple[Computation, Comput
     computed = [v for v in used if v.stored is None or v in graph.needed_values]
     crossing = list(dict.fromkeys([*computed, *whole.updates]))
     # Sizes that cross as tensors stay readable, so that no further plan is needed to read them.
-    read = frozenset(v for v in crossing if v in graph.needed_values or v.type.known is not None)
+    # So do floats that were read before, or an op that needs two would ask for them in turn.
+    known = {*graph.needed_values, *graph.pinned}
+    read = frozenset(v for v in crossing if v in known or v.type.known is not None)
     return Computation(whole.inputs, crossing), Computation(
         crossing, whole.outputs, whole.updates, read, to_host=whole.to_host
     )

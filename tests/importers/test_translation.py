@@ -27,6 +27,11 @@ def repeat(x, scale: Known):
     return ops.base.tile(x, [round(scale.item())] * x.rank)
 
 
+@onnx_rule("test.Between")
+def between(x, low: Known, high: Known):
+    return ops.math.clip(x, low.item(), high.item())
+
+
 @onnx_rule("test.OverLength")
 def over_length(x):
     return x / x.sizes[0]
@@ -74,6 +79,12 @@ def test_a_fed_float_is_read_when_planning(backend, shape_of):
         assert_close(sd.output(feeds | {"scale": scale})["y"], np.tile(X, (scale, scale)))
         slopes = sd.output(feeds | {"scale": scale}, sd.gradients("y", ["x", "scale"]))
         assert [slope.sum() for slope in slopes.values()] == [X.size * scale**2, 0]
+
+
+def test_several_fed_floats_are_read():
+    feeds = {"x": X, "low": np.float32(0), "high": np.float32(0.5)}
+    sd = build([node("test.Between", "x low high", "y")], feeds)
+    assert_close(sd.output(feeds)["y"], X.clip(0, 0.5))
 
 
 @SHAPES
