@@ -6,12 +6,13 @@ import numpy as np
 
 from samediff.errors import ShapeError
 from samediff.graph.dtypes import FLOAT32, UINT8
-from samediff.graph.sizes import ceil_divide
+from samediff.graph.sizes import product
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.quantization import dequantize
+from samediff.importers.onnx.rules.quantization import block_count, dequantize
 from samediff.importers.onnx.rules.windows import Flag
+from samediff.importers.rules import fixed
 from samediff.ops import base
 from samediff.ops.arranging.broadcasting import broadcast
 from samediff.ops.elementwise.bitwise import right_shift
@@ -39,7 +40,7 @@ def _unpacked(packed: SDVariable, bits: int) -> SDVariable:
 def _zero_points(zeros: SDVariable | None, scales: SDVariable, bits: int) -> SDVariable:
     """One for each scale, from packed codes or from floats. The default is the middle code."""
     if zeros is None:
-        return base.zeros_like(scales) + 2 ** (bits - 1)
+        return base.zeros_like(scales) + (1 << (bits - 1))
     if zeros.dtype == UINT8 and bits < 8:
         zeros = _unpacked(zeros, bits)[..., : base.shape(scales)[-1]]
     return cast(zeros, scales.dtype)
@@ -61,7 +62,10 @@ def _matmul_n_bits(
     accuracy_level: int = 0,  # The least precision that will do, and we give the most.
     weight_prepacked: Literal[0] = 0,
 ) -> SDVariable:
-    blocks = ceil_divide(K, block_size)
+    if not fixed(product(packed.sizes)):  # Empty weights stand for a projection that is left out.
+        y = base.zeros_like(a[..., :1]) + np.zeros(N, a.dtype)
+        return y if bias is None else y + bias
+    blocks = block_count(K, block_size)
     codes = cast(_unpacked(base.reshape(packed, (N, -1)), bits), FLOAT32)
     scales = cast(base.reshape(scales, (N, blocks)), FLOAT32)
     zeros = _zero_points(None if zeros is None else base.reshape(zeros, (N, -1)), scales, bits)

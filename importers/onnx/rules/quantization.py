@@ -1,8 +1,8 @@
 """Linear quantisation, in which a code stands for ``(code - zero) * scale``."""
 
-from samediff.errors import DTypeError
+from samediff.errors import DTypeError, ModelFormatError
 from samediff.graph.dtypes import FLOAT32, FLOATS, INT32, UINT8, DType, is_integer, limits, widened
-from samediff.graph.sizes import ceil_divide, product
+from samediff.graph.sizes import Size, ceil_divide, product
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
@@ -19,6 +19,12 @@ from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import with_size
 
 
+def block_count(length: Size, block_size: int) -> Size:
+    if block_size < 1:
+        raise ModelFormatError(f"expected a block_size of 1 or more, got {block_size}")
+    return ceil_divide(length, block_size)
+
+
 def spread(parameter: SDVariable, x: SDVariable, axis: int, block_size: int = 0) -> SDVariable:
     """A scale or a zero point, for all of `x`, for each slice or for each block, to broadcast."""
     if not parameter.rank:
@@ -29,7 +35,7 @@ def spread(parameter: SDVariable, x: SDVariable, axis: int, block_size: int = 0)
     axis = normalize_axis(axis, x.rank)
     if block_size:
         length = x.sizes[axis]
-        blocks = with_size(x.sizes, axis, ceil_divide(length, block_size))
+        blocks = with_size(x.sizes, axis, block_count(length, block_size))
         require_shape("a value for each block", parameter, blocks)
         return take(parameter, iota.on(x.graph)(length) // block_size, axis)
     if parameter.rank == 1:

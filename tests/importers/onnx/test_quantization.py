@@ -7,7 +7,7 @@ import pytest
 from onnx import TensorProto
 from onnx.reference.ops.op_dequantize_packed import GGUF_BLOCK_SIZES, GGUF_FORMATS
 
-from samediff import DTypeError, ShapeError, UnsupportedOpError
+from samediff import DTypeError, ModelFormatError, ShapeError, UnsupportedOpError
 from samediff.importers import import_onnx
 from tests.importers.onnx import support
 from tests.importers.onnx.support import Const, check, evaluator, model, node, one_node
@@ -107,6 +107,7 @@ def test_parameters_that_do_not_fit_are_refused():
     for error, inputs, settings in [
         (ShapeError, [scales(4)], {}),
         (ShapeError, [scales(2, 2)], {"block_size": 2}),
+        (ModelFormatError, [scales(2, 2)], {"block_size": -2}),
         (DTypeError, [scales(), codes()], {"output_dtype": TensorProto.INT8}),
     ]:
         with pytest.raises(error, match="QuantizeLinear"):
@@ -201,6 +202,11 @@ def test_product_with_packed_weights(bits, zeros):
 def test_product_with_weights_from_bitsandbytes(quant_type):
     inputs = floats(2, 21), Const(codes(53)), Const(scales(7) * 50)
     quick("com.microsoft.MatMulBnb4", *inputs, K=21, N=5, block_size=16, quant_type=quant_type)
+
+
+def test_empty_packed_weights_leave_only_the_bias():
+    inputs = floats(2, 32), codes(0, 2, 8), scales(0), None, None, floats(5)
+    quick("com.microsoft.MatMulNBits", *inputs, K=32, N=5, block_size=16)
 
 
 def test_packed_weights_in_any_order_of_groups():
