@@ -1,7 +1,9 @@
-"""Forms of operands that many rules meet."""
+"""Forms and checks of the inputs and attributes that many rules meet."""
+
+from collections.abc import Sized
 
 from samediff import ops
-from samediff.errors import ShapeError
+from samediff.errors import ModelFormatError, ShapeError
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import SDVariable
 
@@ -21,3 +23,13 @@ def integer(known: Array) -> int:
 def vector(x: SDVariable, length: int) -> SDVariable:
     """`x` with a length that is fixed before it is fed."""
     return x if x.shape == (length,) else ops.base.reshape(x, (length,))
+
+
+def require_parallel(what: str, *lists: Sized) -> None:
+    if len(set(lengths := [*map(len, lists)])) > 1:
+        raise ModelFormatError(f"expected lists of one length for the {what}, got {lengths}")
+
+
+def require_indices(what: str, indices: Array, length: int) -> None:
+    if (outside := indices[(indices < 0) | (indices >= length)]).size:
+        raise ModelFormatError(f"expected {what} from 0 up to {length}, got {outside[0]}")

@@ -6,14 +6,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from samediff import ops
-from samediff.errors import ModelFormatError
 from samediff.graph.dtypes import INT64
 from samediff.graph.operands import as_variable, cast_to
 from samediff.graph.sizes import never_negative, product
 from samediff.graph.types import normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import scalar, vector
+from samediff.importers.onnx.operands import require_parallel, scalar, vector
 from samediff.importers.rules import Known, fixed, here
 from samediff.ops.reducing.counting import true_positions
 
@@ -25,17 +24,12 @@ def _sliced(x: SDVariable, axes: Sequence[int], parts: Sequence[slice]) -> SDVar
     return x[tuple(by_axis.get(axis, slice(None)) for axis in range(x.rank))]
 
 
-def _require_alike(**lengths: int) -> None:
-    if len(set(lengths.values())) > 1:
-        raise ModelFormatError(f"expected lists of one length, got {lengths}")
-
-
 @ONNX.rule("Slice")
 def slice_by_attributes(
     x: SDVariable, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None = None
 ) -> SDVariable:
     axes = range(len(starts)) if axes is None else axes
-    _require_alike(starts=len(starts), ends=len(ends), axes=len(axes))
+    require_parallel("starts, ends and axes", starts, ends, axes)
     return _sliced(x, axes, [*map(slice, starts, ends)])
 
 
@@ -49,7 +43,7 @@ def slice_(
 ) -> SDVariable:
     along = range(fixed(product(starts.sizes))) if axes is None else axes.ravel().tolist()
     strides = [1] * len(along) if steps is None else steps.ravel().tolist()
-    _require_alike(axes=len(along), steps=len(strides))
+    require_parallel("axes and steps", along, strides)
     parts = []
     for axis, start, end, step in zip(
         along, vector(starts, len(along)), vector(ends, len(along)), strides, strict=True

@@ -1,0 +1,236 @@
+"""The tree ensembles of ai.onnx.ml. Hit rates only describe the training data, and go unread."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, get_args
+
+import numpy as np
+
+from samediff import ops
+from samediff.errors import ModelFormatError
+from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, widened
+from samediff.graph.operands import cast_to
+from samediff.graph.variable import SDVariable
+from samediff.importers.formats import ONNX
+from samediff.importers.onnx.forests import MEMBER, MODES, Aggregate, Forest, Votes
+from samediff.importers.onnx.operands import require_indices, require_parallel
+from samediff.importers.onnx.scores import Transform, as_batch, best_labels, transformed
+
+Integers: TypeAlias = Sequence[int]
+Floats: TypeAlias = Sequence[float]
+
+
+def _reals(plain: Floats, tensor: Array | None, x: SDVariable) -> Array:
+    """An attribute that has two forms, in the dtype in which to compute."""
+    values = np.array(plain, FLOAT32) if tensor is None else tensor.ravel()
+    return values.astype(FLOAT64 if FLOAT64 in (x.dtype, values.dtype) else FLOAT32)
+
+
+def _numbered_forest(
+    trees: Integers,
+    ids: Integers,
+    features: Integers,
+    thresholds: Array,
+    modes: Sequence[str],
+    missing_is_true: Integers,
+    if_true: Integers,
+    if_false: Integers,
+    votes: tuple[Integers, Integers, Integers, Array],
+) -> Forest:
+    """From nodes that go by a tree's number and their own. A tree's root is its first node."""
+    missing_is_true = missing_is_true or [0] * len(ids)
+    require_parallel(
+        "nodes", trees, ids, features, thresholds, modes, missing_is_true, if_true, if_false
+    )
+    require_parallel("votes", *votes)
+    if unknown := set(modes) - {*MODES[:MEMBER], "LEAF"}:
+        raise ModelFormatError(f"expected a node's mode, got {min(unknown)!r}")
+    position = {key: i for i, key in enumerate(zip(trees, ids, strict=True))}
+    is_leaf = np.array([mode == "LEAF" for mode in modes], bool)
+
+    def found(in_trees: Integers, numbers: Any) -> Array:
+        try:
+            return np.array([position[key] for key in zip(in_trees, numbers, strict=True)], INT64)
+        except KeyError as error:
+            tree, number = error.args[0]
+            raise ModelFormatError(f"expected tree {tree} to have a node {number}") from None
+
+    vote_trees, vote_ids, targets, weights = votes
+    return Forest(
+        np.unique(np.array(trees, INT64), return_index=True)[1],
+        np.where(is_leaf, 0, np.array(features, INT64)),
+        thresholds,
+        np.array([0 if mode == "LEAF" else MODES.index(mode) for mode in modes], INT64),
+        np.array(missing_is_true, bool),
+        found(trees, np.where(is_leaf, ids, if_true).tolist()),
+        found(trees, np.where(is_leaf, ids, if_false).tolist()),
+        Votes(found(vote_trees, vote_ids), np.array(targets, INT64), weights),
+    )
+
+
+def _plus(scores: SDVariable, base: Array) -> SDVariable:
+    return scores + base.astype(scores.dtype) if base.size else scores
+
+
+@ONNX.rule("ai.onnx.ml.TreeEnsembleRegressor")
+def regressor(
+    x: SDVariable,
+    *,
+    n_targets: int,
+    nodes_treeids: Integers,
+    nodes_nodeids: Integers,
+    nodes_featureids: Integers,
+    nodes_modes: Sequence[str],
+    nodes_truenodeids: Integers,
+    nodes_falsenodeids: Integers,
+    target_treeids: Integers,
+    target_nodeids: Integers,
+    target_ids: Integers,
+    nodes_missing_value_tracks_true: Integers = (),
+    nodes_values: Floats = (),
+    nodes_values_as_tensor: Array | None = None,
+    nodes_hitrates: Floats = (),
+    nodes_hitrates_as_tensor: Array | None = None,
+    target_weights: Floats = (),
+    target_weights_as_tensor: Array | None = None,
+    base_values: Floats = (),
+    base_values_as_tensor: Array | None = None,
+    aggregate_function: Aggregate = "SUM",
+    post_transform: Transform = "NONE",
+) -> SDVariable:
+    forest = _numbered_forest(
+        nodes_treeids,
+        nodes_nodeids,
+        nodes_featureids,
+        _reals(nodes_values, nodes_values_as_tensor, x),
+        nodes_modes,
+        nodes_missing_value_tracks_true,
+        nodes_truenodeids,
+        nodes_falsenodeids,
+        (
+            target_treeids,
+            target_nodeids,
+            target_ids,
+            _reals(target_weights, target_weights_as_tensor, x),
+        ),
+    )
+    scores = forest.scores(as_batch(x), n_targets, aggregate_function)
+    scores = _plus(scores, _reals(base_values, base_values_as_tensor, x))
+    return cast_to(transformed(scores, post_transform), FLOAT32)
+
+
+@ONNX.rule("ai.onnx.ml.TreeEnsembleClassifier")
+def classifier(
+    x: SDVariable,
+    *,
+    nodes_treeids: Integers,
+    nodes_nodeids: Integers,
+    nodes_featureids: Integers,
+    nodes_modes: Sequence[str],
+    nodes_truenodeids: Integers,
+    nodes_falsenodeids: Integers,
+    class_treeids: Integers,
+    class_nodeids: Integers,
+    class_ids: Integers,
+    classlabels_int64s: Integers,
+    nodes_missing_value_tracks_true: Integers = (),
+    nodes_values: Floats = (),
+    nodes_values_as_tensor: Array | None = None,
+    nodes_hitrates: Floats = (),
+    nodes_hitrates_as_tensor: Array | None = None,
+    class_weights: Floats = (),
+    class_weights_as_tensor: Array | None = None,
+    base_values: Floats = (),
+    base_values_as_tensor: Array | None = None,
+    post_transform: Transform = "NONE",
+) -> tuple[SDVariable, SDVariable]:
+    weights = _reals(class_weights, class_weights_as_tensor, x)
+    base = _reals(base_values, base_values_as_tensor, x)
+    # Exporters score only the second of two classes, under whichever number.
+    is_binary = len(classlabels_int64s) == 2 and len(set(class_ids)) == 1
+    forest = _numbered_forest(
+        nodes_treeids,
+        nodes_nodeids,
+        nodes_featureids,
+        _reals(nodes_values, nodes_values_as_tensor, x),
+        nodes_modes,
+        nodes_missing_value_tracks_true,
+        nodes_truenodeids,
+        nodes_falsenodeids,
+        (class_treeids, class_nodeids, [0] * len(class_ids) if is_binary else class_ids, weights),
+    )
+    if is_binary:
+        second = _plus(
+            forest.scores(as_batch(x), 1), base[class_ids[0] if base.size > 1 else 0 :][:1]
+        )
+        is_probability = post_transform == "NONE" and (weights >= 0).all()
+        scores = ops.base.concat([1 - second if is_probability else -second, second], 1)
+    else:
+        scores = _plus(forest.scores(as_batch(x), len(classlabels_int64s)), base)
+    labels = best_labels(scores, classlabels_int64s)
+    return labels, cast_to(transformed(scores, post_transform), FLOAT32)
+
+
+def _sets(values: Array | None, count: int) -> list[Array]:
+    """Each set ends at a NaN."""
+    values = np.zeros(0) if values is None else values.ravel()
+    parts = np.split(values, np.flatnonzero(np.isnan(values)) + 1) if values.size else []
+    sets = [part[~np.isnan(part)] for part in parts if part.size]
+    if len(sets) != count:
+        raise ModelFormatError(f"expected {count} sets of membership values, got {len(sets)}")
+    return sets
+
+
+@ONNX.rule("ai.onnx.ml.TreeEnsemble")
+def ensemble(
+    x: SDVariable,
+    *,
+    tree_roots: Integers,
+    nodes_featureids: Integers,
+    nodes_splits: Array,
+    nodes_modes: Array,
+    nodes_truenodeids: Integers,
+    nodes_trueleafs: Integers,
+    nodes_falsenodeids: Integers,
+    nodes_falseleafs: Integers,
+    leaf_targetids: Integers,
+    leaf_weights: Array,
+    n_targets: int | None = None,
+    nodes_missing_value_tracks_true: Integers = (),
+    nodes_hitrates: Array | None = None,
+    membership_values: Array | None = None,
+    aggregate_function: Literal[0, 1, 2, 3] = 1,
+    post_transform: Literal[0, 1, 2, 3] = 0,
+) -> SDVariable:
+    inner, wide = len(nodes_modes), widened(x.dtype)
+    missing_is_true = nodes_missing_value_tracks_true or [0] * inner
+    branches = nodes_truenodeids, nodes_trueleafs, nodes_falsenodeids, nodes_falseleafs
+    require_parallel(
+        "nodes", nodes_modes, nodes_featureids, nodes_splits, missing_is_true, *branches
+    )
+    require_parallel("leaves", leaf_targetids, leaf_weights)
+    leaves, roots = inner + np.arange(len(leaf_weights)), np.array(tree_roots, INT64)
+    require_indices("roots", roots, inner)
+
+    def with_leaves(values: Any, dtype: DType) -> Array:
+        return np.pad(np.asarray(values, dtype), (0, len(leaves)))
+
+    def successors(numbers: Integers, are_leaves: Integers) -> Array:
+        given, is_leaf = np.array(numbers, INT64), np.array(are_leaves, bool)
+        require_indices("leaves", given[is_leaf], len(leaves))
+        require_indices("nodes", given[~is_leaf], inner)
+        return np.concatenate([given + inner * is_leaf, leaves])
+
+    forest = Forest(
+        roots,
+        with_leaves(nodes_featureids, INT64),
+        with_leaves(np.where(nodes_modes == MEMBER, np.nan, nodes_splits), wide),
+        with_leaves(nodes_modes, INT64),
+        with_leaves(missing_is_true, np.dtype(bool)),
+        successors(*branches[:2]),
+        successors(*branches[2:]),
+        Votes(leaves, np.array(leaf_targetids, INT64), leaf_weights.astype(wide)),
+        _sets(membership_values, np.count_nonzero(nodes_modes == MEMBER)),
+    )
+    targets = max(leaf_targetids, default=0) + 1 if n_targets is None else n_targets
+    scores = forest.scores(as_batch(x), targets, get_args(Aggregate)[aggregate_function])
+    return cast_to(transformed(scores, get_args(Transform)[post_transform]), x.dtype)
