@@ -33,13 +33,12 @@ from samediff.ops.primitives.views import (
 def rows_and_positions(x: SDVariable, indices: SDVariable) -> tuple[SDVariable, SDVariable]:
     """`x` with the axes that the index vectors cover as one, and their positions along that."""
     facts = x.graph.facts
-    depth = facts.current(indices.sizes[-1]) if indices.rank else None
-    if not isinstance(depth, int) or depth > x.rank:
+    depth = x.graph.current.fixed(indices.sizes[-1]) if indices.rank else None
+    if depth is None or depth > x.rank:
         raise ShapeError(
             f"expected vectors of at most {x.rank} indices along the last axis, "
             f"got shape {describe(facts, indices.sizes)}"
         )
-    facts.equal(indices.sizes[-1], depth)  # A plan holds for this depth alone.
     flat = expand.on(x.graph)(0, indices.sizes[:-1])
     for axis, length in enumerate(x.sizes[:depth]):
         column = regroup(narrow(indices, indices.rank - 1, axis, 1), indices.sizes[:-1])
@@ -52,7 +51,7 @@ def type_given_depth(
 ) -> TensorType:
     """The type of the op's expansion, if the length of the index vectors in input 1 allows one."""
     indices = inputs[1]
-    if indices.rank and not indices.graph.facts.is_bound(indices.sizes[-1]):
+    if indices.rank and not isinstance(indices.graph.facts.current(indices.sizes[-1]), int):
         return otherwise
     with indices.graph.current.child():
         return op.expand(inputs, attributes)[0].type

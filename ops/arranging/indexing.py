@@ -108,12 +108,8 @@ def _slice_extent(
         distance = abs(bound) if isinstance(bound, int) else 0
         if distance >= _HUGE_BOUND and facts.at_most(distance, length) is not True:
             return highest if facts.at_most(0, bound) else lowest
-        from_front = facts.at_most(0, bound)
-        if from_front is None:
-            return open_size()
-        return (
-            sizes.minimum(bound, highest) if from_front else sizes.maximum(bound + length, lowest)
-        )
+        from_front, from_back = sizes.minimum(bound, highest), sizes.maximum(bound + length, lowest)
+        return facts.by_sign(bound, from_front, from_back)
 
     first = clamp(start, lowest if step > 0 else highest)
     span = clamp(stop, highest if step > 0 else lowest) - first

@@ -100,6 +100,28 @@ class Facts:
             return slack >= 0
         return sizes.never_negative(slack) or self._ask(slack, is_equality=False)
 
+    def by_sign(self, size: Size, if_not_negative: Size, if_negative: Size) -> Size:
+        """One of two sizes. Where the sign is not known, nor is the result."""
+        answer = self.at_most(0, size)
+        return sizes.open_size() if answer is None else if_not_negative if answer else if_negative
+
+    def broadcast(self, a: Size, b: Size) -> Size | None:
+        """The size to which both broadcast, or None if there is none."""
+        if a == 1:
+            return b
+        if b == 1 or (equal := self.equal(a, b)):
+            return a
+        a_is_one, b_is_one = self.equal(a, 1), self.equal(b, 1)
+        if a_is_one or b_is_one:
+            return b if a_is_one else a
+        if equal is False and a_is_one is False and b_is_one is False:
+            return None
+        if a_is_one is False or b_is_one is False:
+            return a if a_is_one is False else b
+        # The inputs of an imported model give one name to sizes that need not be equal.
+        first, second = (symbol and symbol.name for symbol in map(sizes.as_symbol, (a, b)))
+        return sizes.open_size(first if first == second else None)
+
     def _ask(self, size: Expr, *, is_equality: bool) -> bool | None:
         if not self.is_bound(size):
             return None

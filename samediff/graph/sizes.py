@@ -157,6 +157,12 @@ def symbols(size: Size) -> Iterator[Symbol]:
 
 def never_negative(size: Size) -> bool:
     """Whether the form of the size alone shows it to be zero or more."""
+    for monomial, factor in _terms(size).items():
+        match monomial:
+            case (_Call() as call,) if factor < 0 and call.function is positive_part:
+                # This is the smaller of two sizes.
+                rest = size - Expr({monomial: factor})
+                return never_negative(rest) and never_negative(rest + factor * call.arguments[0])
     return all(
         factor >= 0 and all(map(_atom_never_negative, monomial))
         for monomial, factor in _terms(size).items()

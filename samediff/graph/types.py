@@ -37,9 +37,9 @@ def _elements(array: Array | None) -> Shape | None:
 class TensorType:
     """A dtype and a shape, which is None where the rank is unknown.
 
-    `known` holds the elements of a small integer or bool tensor as sizes, where shape arithmetic
-    gave it.
+    `known` holds the elements of a small integer or bool tensor as sizes, if they can be told.
     A list of tensors has the type of its items in `element`, and `is_empty` if it has none yet.
+    An optional value is a list of one item at most, which users feed and get as that item or None.
     """
 
     dtype: DType
@@ -47,11 +47,16 @@ class TensorType:
     known: Array | None = attrs.field(default=None, eq=_elements)
     element: TensorType | None = None
     is_empty: bool = False
+    is_optional: bool = False
 
     @classmethod
     def list_of(cls, element: TensorType, *, is_empty: bool = False) -> TensorType:
         element = element.plain.map_sizes(lambda _: _ANY_SIZE)
         return cls(LIST, (), None, element, is_empty)
+
+    @classmethod
+    def optional(cls, element: TensorType, *, is_empty: bool = False) -> TensorType:
+        return attrs.evolve(cls.list_of(element, is_empty=is_empty), is_optional=True)
 
     @property
     def row(self) -> TensorType:
@@ -106,7 +111,7 @@ class TensorType:
 
     def __str__(self) -> str:
         if self.element is not None:
-            return f"list[{self.element}]"
+            return f"{'optional' if self.is_optional else 'list'}[{self.element}]"
         return f"{self.dtype}{'(...)' if self.shape is None else public_shape(self.shape)}"
 
 
@@ -132,8 +137,10 @@ def common_type(
     """The type that says only what holds for both. Sizes in `already_open` say nothing."""
     if a.element is not None and b.element is not None:
         if a.is_empty or b.is_empty:
-            return a if b.is_empty else b
-        return TensorType.list_of(common_type(facts, a.element, b.element))
+            common = a if b.is_empty else b
+        else:
+            common = TensorType.list_of(common_type(facts, a.element, b.element))
+        return attrs.evolve(common, is_optional=a.is_optional or b.is_optional)
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return TensorType(a.dtype, None)
     shape = (
@@ -148,25 +155,12 @@ def broadcast_shapes(facts: Facts, *shapes: Shape) -> Shape:
     for shape in shapes[1:]:
         if shape != result:
             pairs = itertools.zip_longest(reversed(result), reversed(shape), fillvalue=1)
-            merged = [_broadcast_sizes(facts, a, b) for a, b in pairs]
+            merged = [facts.broadcast(a, b) for a, b in pairs]
             if None in merged:
                 shown = " and ".join(str(describe(facts, shape)) for shape in shapes)
                 raise ShapeError(f"expected shapes that broadcast together, got {shown}")
             result = tuple(size for size in reversed(merged) if size is not None)
     return result
-
-
-def _broadcast_sizes(facts: Facts, a: Size, b: Size) -> Size | None:
-    if a == 1:
-        return b
-    if b == 1 or (equal := facts.equal(a, b)):
-        return a
-    a_is_one, b_is_one = facts.equal(a, 1), facts.equal(b, 1)
-    if a_is_one or b_is_one:
-        return b if a_is_one else a
-    if equal is False and a_is_one is False and b_is_one is False:
-        return None
-    return a if a_is_one is False else b if b_is_one is False else sizes.open_size()
 
 
 def may_be_equal(facts: Facts, a: Sequence[Size], b: Sequence[Size]) -> bool:
