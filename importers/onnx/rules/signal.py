@@ -1,8 +1,4 @@
-<<<<<<< Updated upstream
 """Fourier transforms and mel filters. A last axis holds the real part and any imaginary one."""
-=======
-"""Fourier transforms and mel filters. A last axis holds a real part, and perhaps an imaginary one."""
->>>>>>> Stashed changes
 
 from collections.abc import Mapping, Sequence
 from typing import Any
