@@ -39,7 +39,7 @@ def assemble(
     """`type_of` is asked about the model's inputs, and about the tensors at which it is cut."""
     model = model.cut(options.inputs, options.outputs)
     _require_inputs(options.input_shapes, model.inputs)
-    sd = SameDiff(options.backend)
+    sd = SameDiff(options.backend, model.seed)
     weights = learned_weights(model) if options.trainable else set()
     translation = Translation(format, sd._graph, model, weights)
     inputs = {}
@@ -66,6 +66,8 @@ def _placeholder(
             placeholder.type = TensorType(declared.dtype, tuple(shape))
     if declared.is_list:
         placeholder.type = TensorType.list_of(placeholder.type)
+    if declared.is_optional:
+        placeholder.type = TensorType.optional(placeholder.type)
     return placeholder
 
 

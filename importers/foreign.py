@@ -59,6 +59,7 @@ class ForeignGraph:
         trainable: The constants that the model calls trainable, in a format that says so.
         literals: Constants that are written among the nodes, in a format that stores weights apart.
         input_ranks: Those that a body declares.
+        seed: For the random ops of the whole model, if it asks for repeatable draws.
     """
 
     inputs: tuple[str, ...]
@@ -69,6 +70,7 @@ class ForeignGraph:
     trainable: Collection[str] | None = None
     literals: Collection[str] = ()
     input_ranks: Mapping[str, int] = attrs.Factory(dict)
+    seed: int | None = None
 
     @functools.cached_property
     def producers(self) -> dict[str, ForeignNode]:

@@ -4,18 +4,26 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from samediff.errors import DTypeError, ShapeError
-from samediff.graph.dtypes import FLOATS, as_dtype
+from samediff.errors import DTypeError, OutOfRangeError, ShapeError
+from samediff.graph.dtypes import FLOATS, INT64, as_dtype
 from samediff.graph.graph import Graph
 from samediff.graph.op import composite
 from samediff.graph.signature import Independent, Indices, Name, Operand
-from samediff.graph.sizes import open_size
-from samediff.graph.types import TensorType, as_integer
+from samediff.graph.sizes import ceil_divide, minimum, open_size
+from samediff.graph.types import TensorType, as_integer, normalize_axis
 from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.rearranging import split
+from samediff.ops.arranging.shaping import concat, stack
+from samediff.ops.checks import checked
 from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.logic import where
+from samediff.ops.primitives import item_runs
 from samediff.ops.primitives import items as primitives
+from samediff.ops.primitives.sources import iota, sizes
+from samediff.ops.primitives.views import move_axis
 
 _list_op = composite(only_moves_data=True)
+_MOST_PLANNED_ITEMS = 64
 
 
 def empty(
@@ -54,10 +62,19 @@ def _position(items: SDVariable, index: SDVariable | int) -> SDVariable:
     return primitives.locate_item(items, index)
 
 
+def _planned_items(items: SDVariable) -> Sequence[SDVariable]:
+    """The tensors from which a plan makes the list, if so. It can then do without the list."""
+    node = items.node
+    is_made = items.graph.current.is_planning and node and node.op is item_runs.make_items
+    return node.inputs if node and is_made else ()
+
+
 @_list_op
 def list_length(items: Independent, *, name: Name = None) -> SDVariable:
     """The number of items, as int64."""
     _require_list(items)
+    if xs := _planned_items(items):
+        return cast.on(items.graph)(len(xs), INT64)
     return primitives.count_items(items)
 
 
@@ -83,6 +100,9 @@ def list_pop(items: Independent, *, name: Name = None) -> list[SDVariable]:
 @_list_op
 def list_get(items: Independent, index: Indices, *, name: Name = None) -> SDVariable:
     """One item. A negative index counts from the end."""
+    xs, known = _planned_items(items), index.type.known
+    if known is not None and known.shape == () and known.item() in range(-len(xs), len(xs)):
+        return xs[int(known.item())]
     return primitives.read_item(items, _position(items, index))
 
 
@@ -105,3 +125,69 @@ def list_stack(items: Independent, *, name: Name = None) -> SDVariable:
 def list_unstack(x: Operand, *, name: Name = None) -> SDVariable:
     """The rows of a tensor, as a list."""
     return primitives.split_items(x)
+
+
+@_list_op
+def list_insert(items: Independent, index: Indices, x: Independent) -> SDVariable:
+    """The list with `x` before the item at the index, which may also be the list's length."""
+    length, index = list_length(items), cast(index, INT64)
+    is_inside = (-length <= index) & (index <= length)
+    problem = "index {value} is out of range for an insertion into the list"
+    index = checked(index, is_inside, OutOfRangeError.__name__, problem)
+    position = where(index < 0, index + length, index)
+    opened = item_runs.shift_items(items, position, 1)
+    return primitives.write_item(opened, position, _as_item(items, x))
+
+
+@_list_op
+def list_remove(items: Independent, index: Indices) -> SDVariable:
+    """The list without one of its items."""
+    position = _position(items, index)
+    return item_runs.shift_items(primitives.drop_item(items, position), position, -1)
+
+
+@_list_op
+def list_concat(items: Independent, axis: int = 0, new_axis: bool = False) -> SDVariable:
+    """The items, joined along an axis that they have, or along a new one."""
+    _require_list(items)
+    if xs := _planned_items(items):
+        return (stack if new_axis else concat)(xs, axis)
+    if new_axis:
+        return moveaxis(primitives.stack_items(items), 0, axis)
+    return item_runs.join_items(items, axis)
+
+
+@_list_op
+def list_split(x: Operand, lengths: Indices, axis: int = 0) -> SDVariable:
+    """The parts of these lengths along an axis, as a list."""
+    if lengths.type.shape is not None and lengths.rank != 1:
+        raise ShapeError(f"expected a vector of lengths, got shape {lengths.shape}")
+    known = lengths.type.known
+    if known is not None and known.size:
+        return item_runs.make_items(split(x, lengths, axis))
+    return item_runs.cut_items(x, lengths, axis)
+
+
+@_list_op
+def moveaxis(x: Operand, source: int, destination: int) -> SDVariable:
+    """As `np.moveaxis`, for one axis."""
+    return move_axis(x, normalize_axis(source, x.rank), normalize_axis(destination, x.rank))
+
+
+@composite()
+def part_lengths(total: Indices, parts: Indices) -> SDVariable:
+    """A vector as it is. For a scalar, parts of that length and a last one with the rest."""
+    parts = cast(parts, INT64)
+    if parts.rank:
+        return parts
+    graph = total.graph.current
+    (length,), (step,) = graph.elements(total), graph.elements(parts)
+    if graph.facts.at_most(1, step) is False:
+        raise ShapeError(
+            f"expected parts of a length of 1 or more, got {graph.facts.current(step)}"
+        )
+    count = ceil_divide(length, step)
+    if isinstance(count, int) and count <= _MOST_PLANNED_ITEMS:
+        return sizes.on(graph)([minimum(step, length - i * step) for i in range(count)])
+    starts = iota.on(graph)(count) * parts
+    return where(starts + parts <= total, parts, total - starts)

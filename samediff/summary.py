@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from samediff.graph.variable import SDVariable, VariableType
 
 
 def summarize(
-    variables: Sequence[SDVariable], losses: Sequence[SDVariable], key: SDVariable
+    variables: Sequence[SDVariable],
+    losses: Sequence[SDVariable],
+    key: SDVariable,
+    users: Mapping[SDVariable, Sequence[str]] = {},
 ) -> str:
+    """`users` names the nodes that use each imported weight."""
     keys = {key}
     for variable in variables:
         if (
@@ -33,6 +37,11 @@ def summarize(
     trainable = [v.stored for v in variables if v.variable_type is VariableType.VARIABLE]
     count = sum(math.prod(value.shape) for value in trainable if value is not None)
     lines += ["", f"{count:,} parameters in {len(trainable)} trainable variables"]
+    lines += (
+        f"shared: {v.name}, by {', '.join(nodes)}"
+        for v, nodes in users.items()
+        if len(nodes) > 1 and v.variable_type is VariableType.VARIABLE
+    )
     if losses:
         lines.append(f"loss: {' + '.join(loss.name for loss in losses)}")
     return "\n".join(lines)

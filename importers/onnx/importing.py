@@ -39,7 +39,9 @@ def import_model(source: Source, options: Options) -> SameDiff:
 
 def _as_input(type: TensorType) -> InputType:
     if type.element is not None:
-        return attrs.evolve(_as_input(type.element), is_list=True)
+        item = _as_input(type.element)
+        is_list = item.is_list or not type.is_optional
+        return attrs.evolve(item, is_list=is_list, is_optional=type.is_optional)
     return InputType(type.dtype, type.shape and public_shape(type.shape))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -55,6 +56,7 @@ class Reader:
         }
         self._suffixes: dict[str, int] = {}  # Of all names so far, the last suffix given to each.
         self._inlined = 0
+        self._seeds: list[Any] = []
 
     def read(self) -> ForeignGraph:
         model = self._file.model
@@ -62,9 +64,9 @@ class Reader:
         graph = self._graph(model.graph, site, 0, self._file.spans)
         if not graph.outputs and not graph.nodes:
             raise ModelFormatError("the model's graph is empty")
-        if model.ir_version < _FIRST_IR_WITH_DEFAULTS:
-            return graph
-        return attrs.evolve(graph, overridable={value.name for value in model.graph.input})
+        inputs = model.graph.input if model.ir_version >= _FIRST_IR_WITH_DEFAULTS else ()
+        seed = zlib.crc32(repr(self._seeds).encode()) if self._seeds else None
+        return attrs.evolve(graph, overridable={value.name for value in inputs}, seed=seed)
 
     def _graph(
         self, graph: GraphProto, site: Site, depth: int, spans: Mapping[str, Span]
@@ -132,6 +134,8 @@ class Reader:
                 if attribute.proto.HasField("g"):
                     raise
                 problems.append(f"{op_type} with {error.problem}")
+        if "seed" in attributes:
+            self._seeds.append(attributes["seed"])
         if schemas.is_too_old(domain, str(proto.op_type), version) and not has_users_rule:
             problems.append(f"{op_type} in opset {version} (the oldest is {schemas.OLDEST_OPSET})")
         elif schema and not has_users_rule and (rule is None or schemas.is_too_new(schema)):

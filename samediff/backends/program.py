@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from samediff.backends.backend import Backend, Context, Run
+from samediff.backends import lists
+from samediff.backends.backend import NUMPY, Backend, Context, Run
 from samediff.backends.caching import remember
 from samediff.backends.interpreter import Function
 from samediff.compiler.specialization import Computation, feed_context
@@ -17,9 +18,9 @@ from samediff.graph.dtypes import Array
 from samediff.graph.named import NamedGraph
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
-from samediff.ops.primitives.items import as_python
 
 MOST_BINDINGS = 128
+_NO_DTYPE = np.dtype("V0")  # No feed has it, so that each is converted.
 
 
 class Program:
@@ -46,21 +47,23 @@ class Program:
             twice = next(v for i, v in enumerate(fed) if v in set(fed[:i]))
             raise FeedError(f"{twice.name!r} is fed twice")
         graph.require_changeable(fed)
-        if a_list := next((v.name for v in fed if v.type.element), None):
-            raise FeedError(f"{a_list!r} is a list, and only tensors can be fed")
         used = dict.fromkeys(
             [*ancestors([*outputs, *updates.values()], is_fed.__contains__), *updates]
         )
         unfed = [v for v in used if v not in is_fed]
-        if missing := [v for v in unfed if v.variable_type is VariableType.PLACEHOLDER]:
+        placeholders = [v for v in unfed if v.variable_type is VariableType.PLACEHOLDER]
+        if missing := [v for v in placeholders if not v.type.is_optional]:
             shown = ", ".join(f"{v.name!r} (declared at {v.origin})" for v in missing)
             raise FeedError(
                 f"expected a feed for the placeholder{'s' * (len(missing) > 1)} {shown}"
             )
         state = {v: v.stored for v in unfed if v.stored is not None and not graph.is_fixed(v)}
+        state |= {v: lists.from_user(None, v.type, backend.place) for v in placeholders}
 
         self.revision = graph.revision
-        self._feeds = [(i, v, v.dtype) for i, v in enumerate(fed) if v in used]
+        self._feeds = [
+            (i, v, _NO_DTYPE if v.type.element else v.dtype) for i, v in enumerate(fed) if v in used
+        ]
         self._gives_lists = any(variable.type.element for variable in outputs)
         self._state = tuple(state.values())
         inputs = [*(v for _, v, _ in self._feeds), *state]
@@ -81,7 +84,7 @@ class Program:
                 or value.dtype is not dtype
                 or not value.flags.c_contiguous
             ):
-                value = converted(variable, value)
+                value = self._converted(variable, value)
             feeds.append(value)
             shapes.append(value.shape)
         inputs, key = (*feeds, *self._state), tuple(shapes)
@@ -93,11 +96,20 @@ class Program:
 
     def _run_for(self, function: Function, inputs: tuple[Array, ...]) -> Run:
         run = function.for_inputs_like(inputs)
-        return (lambda arrays: [*map(as_python, run(arrays))]) if self._gives_lists else run
+        if not self._gives_lists:
+            return run
+        types = [variable.type for variable in self._computation.outputs]
+        return lambda arrays: [*map(lists.to_user, run(arrays), types)]
+
+    def _converted(self, variable: SDVariable, value: Any) -> Array:
+        return converted(variable, value, self._backend)
 
 
-def converted(variable: SDVariable, value: Any) -> Array:
+def converted(variable: SDVariable, value: Any, backend: Backend = NUMPY) -> Array:
+    """A tensor stays on the host, and the items of a list go to the back end."""
     try:
+        if variable.type.element:
+            return lists.from_user(value, variable.type, backend.place)
         return arrays.convert(value, variable.dtype)
     except SameDiffError as error:
         raise error.within(feed_context(variable)) from None

@@ -15,11 +15,11 @@ from samediff.backends.caching import remember
 from samediff.backends.cuda.addresses import ALIGNMENT
 from samediff.backends.cuda.device import Device
 from samediff.backends.interpreter import Function
-from samediff.backends.program import MOST_BINDINGS, Program, converted
+from samediff.backends.program import MOST_BINDINGS, Program
 from samediff.compiler.specialization import feed_context
 from samediff.errors import FeedError, SameDiffError, UnsupportedOpError
 from samediff.graph import arrays
-from samediff.graph.dtypes import Array, DType, as_dtype, is_narrow
+from samediff.graph.dtypes import LIST, Array, DType, as_dtype, is_narrow
 from samediff.graph.sizes import ceil_divide
 from samediff.graph.variable import SDVariable
 
@@ -50,7 +50,9 @@ class _Upload:
 
     def __init__(self, feeds: Sequence[Array], device: Device) -> None:
         self._device = device
-        on_host = [i for i, feed in enumerate(feeds) if isinstance(feed, np.ndarray)]
+        on_host = [
+            i for i, feed in enumerate(feeds) if isinstance(feed, np.ndarray) and feed.dtype != LIST
+        ]
         self.large = [i for i in on_host if feeds[i].nbytes > _MOST_PACKED_BYTES]
         starts, self._size = {}, 0
         for i in sorted(set(on_host) - set(self.large)):
@@ -132,8 +134,8 @@ class DeviceProgram(Program):
         )
 
     def _converted(self, variable: SDVariable, value: Any) -> Array:
-        if not arrays.is_on_gpu(value):
-            return converted(variable, value)
+        if variable.type.element or not arrays.is_on_gpu(value):
+            return super()._converted(variable, value)
         try:
             array = value if isinstance(value, cupy.ndarray) else cupy.from_dlpack(value)
             if array.size and array.data.device_id != self._device.number:
