@@ -18,9 +18,16 @@ class Attribute(NamedTuple):
     site: Site
 
 
+def _as_it_is(name: str | bytes) -> str:
+    if isinstance(name, bytes):  # So protobuf gives a string that is not UTF-8.
+        raise ModelFormatError(f"expected a name in UTF-8, got {name!r}")
+    return name
+
+
 @attrs.frozen(eq=False)
 class Site:
-    """
+    """Where a node was written.
+
     Attributes:
         rename: From a tensor's name here to its name in the model.
         attributes: Those of the call, to which the function's nodes may refer.
@@ -29,7 +36,7 @@ class Site:
     """
 
     opsets: Mapping[str, int]
-    rename: Callable[[str], str] = str
+    rename: Callable[[str], str] = _as_it_is
     attributes: Mapping[str, Attribute] = attrs.Factory(dict)
     prefix: str = ""
     callers: tuple[tuple[str, str, str], ...] = ()
