@@ -16,8 +16,7 @@ from samediff.graph.signature import Independent, Indices
 from samediff.graph.sizes import open_size
 from samediff.graph.types import TensorType, common_type, normalize_axis
 from samediff.graph.variable import SDVariable
-from samediff.ops.primitives.items import _boxed as boxed
-from samediff.ops.primitives.items import drop_item, read_item
+from samediff.ops.primitives.items import boxed, drop_item, read_item
 from samediff.ops.primitives.views import with_size
 
 _list_op = primitive(only_moves_data=True, wants_types=True)

@@ -11,8 +11,7 @@ from samediff.errors import FeedError, ShapeError
 from samediff.graph import arrays
 from samediff.graph.dtypes import Array
 from samediff.graph.types import TensorType, public_shape
-from samediff.ops.primitives.items import _boxed as boxed
-from samediff.ops.primitives.items import as_python
+from samediff.ops.primitives.items import as_python, boxed
 
 
 def from_user(value: Any, type: TensorType, place: Callable[[Array], Array]) -> Array:
