@@ -17,11 +17,10 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import attrs
 
-from samediff.errors import NoOpNameFoundError
 from samediff.graph.dtypes import Array, DType
 from samediff.graph.graph import Graph, host_graph
 from samediff.graph.op import AnyOp
-from samediff.graph.registry import by_name_in
+from samediff.graph.registry import find_in
 from samediff.graph.sizes import Size
 from samediff.importers.foreign import ForeignNode
 
@@ -123,6 +122,7 @@ def _plain_rule(op: AnyOp) -> Rule:
     declare.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [parameter(name, kind, default=own[name].default) for name, kind in kinds.items()]
     )
+    declare.__module__ = op.__module__
     return Rule(declare, is_random=op.is_random)
 
 
@@ -172,10 +172,8 @@ class Format:
         self._load()
         if versions := self._rules.get(op_type):
             return versions.get(max((since for since in versions if since <= version), default=-1))
-        try:
-            return _plain_rule(by_name_in(self.name, op_type))
-        except NoOpNameFoundError:
-            return None
+        op = find_in(self.name, op_type)
+        return None if op is None else _plain_rule(op)
 
     def problems(self, node: ForeignNode) -> Iterator[str]:
         """What is unsupported, as far as that shows without the types of the inputs."""

@@ -150,7 +150,7 @@ class Translation:
         if array.dtype.kind in "biu" and array.size <= MOST_SMALL_ELEMENTS and not is_overridable:
             constant = graph.literal(np.array(array, order="C"))
         else:
-            is_weight = (source, name) in self._weights
+            is_weight = (source, name) in self._weights and array.dtype in FLOATS
             kind = VariableType.VARIABLE if is_weight else VariableType.CONSTANT
             constant = graph.adopt(graph.keeper_of(array, kind))
         if is_overridable:

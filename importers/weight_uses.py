@@ -31,6 +31,8 @@ LAYERS = frozenset(
     """MatMul FusedMatMul Gemm FusedGemm Einsum Conv FusedConv ConvTranspose BatchMatMul
     BatchMatMulV2 BatchMatMulV3 Conv2D Conv3D DepthwiseConv2dNative""".split()  # noqa: SIM905
 )
+# What multiplies their results is the scale of a quantised weight.
+SCALED = frozenset(["DynamicQuantizeLinear", "MatMulInteger", "ConvInteger"])
 _OPS = {
     "ww": " ".join(LAYERS) + " PRelu BiasAdd BiasGelu FastGelu GemmFastGelu Dilation2D",
     "w-": "Gather GatherV2 ResourceGather",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections import defaultdict
 from typing import TypeAlias
@@ -11,7 +12,7 @@ import numpy as np
 from samediff.errors import UnsupportedOpError
 from samediff.graph.dtypes import FLOATS, Array
 from samediff.importers.foreign import ForeignGraph, ForeignNode
-from samediff.importers.weight_uses import LAYERS, Role, role_of
+from samediff.importers.weight_uses import LAYERS, SCALED, Role, role_of
 
 Place: TypeAlias = tuple[ForeignGraph, str]
 """A tensor, by the graph that defines it and its name there."""
@@ -22,13 +23,17 @@ _MASKED = -1e4  # Attention masks add this or less.
 
 
 def learned_weights(model: ForeignGraph) -> set[Place]:
-    """The constants that the model calls trainable, or else those that are used as weights."""
+    """The constants that the model calls trainable, or else those that are used as weights.
+
+    Tables of integers may be among them, as most weights are not read to find that out.
+    """
     graphs = model.nested
     if any(graph.trainable is not None for graph in graphs):
         return {(graph, name) for graph in graphs for name in graph.trainable or ()}
     found = {place for place, role in _roles(model).items() if _is_weight(*place, role)}
     # An exporter that stores weights apart from the nodes does so with all of them.
-    return {(graph, name) for graph, name in found if name not in graph.literals} or found
+    apart = {(graph, name) for graph, name in found if name not in graph.literals}
+    return apart if apart == found or any(_floats(*place).size for place in apart) else found
 
 
 def _roles(model: ForeignGraph) -> dict[Place, Role]:
@@ -72,22 +77,37 @@ def _role(graph: ForeignGraph, node: ForeignNode, position: int, result: Role | 
     role = role_of(node.op_type, position)
     if result is not None:
         return min(role, result)
-    makers = (graph.producers[name] for name in node.inputs if name in graph.producers)
-    if node.op_type in ("Add", "AddV2") and any(maker.op_type in LAYERS for maker in makers):
+    makers = {_maker(graph, name) for name in node.inputs}
+    if node.op_type in ("Add", "AddV2") and makers & LAYERS:
         return Role.BIAS
+    if node.op_type == "Mul" and makers & SCALED:
+        return Role.SETTING
     return Role.OPERAND if role is Role.MOVED else role
 
 
+def _maker(graph: ForeignGraph, name: str) -> str:
+    """The op that gives a tensor, not counting a cast."""
+    node = graph.producers.get(name)
+    if node is not None and node.op_type == "Cast" and node.inputs:
+        node = graph.producers.get(node.inputs[0])
+    return "" if node is None else node.op_type
+
+
+def _floats(graph: ForeignGraph, name: str) -> Array:
+    """A constant's value, or no elements if it is of another kind."""
+    with contextlib.suppress(UnsupportedOpError):
+        if (value := graph.constants[name]).dtype in FLOATS:
+            return value
+    return np.empty(0)
+
+
 def _is_weight(graph: ForeignGraph, name: str, role: Role) -> bool:
-    try:
-        value = graph.constants[name]
-    except UnsupportedOpError:
-        return False
-    if value.dtype not in FLOATS or not value.size or _NAMED_AS_BUFFER.search(name):
+    if _NAMED_AS_BUFFER.search(name):
         return False
     if role is Role.WEIGHT:
-        return value.ndim > 0
-    if _is_mask(value) or (role is Role.STATE and not value.any()):
+        return True
+    value = _floats(graph, name)
+    if not value.size or _is_mask(value) or (role is Role.STATE and not value.any()):
         return False
     is_bias = role is Role.BIAS and value.ndim == 1
     return value.size > 1 or is_bias or bool(_NAMED_AS_WEIGHT.search(name))

@@ -60,6 +60,10 @@ def users_name(function_name: str) -> str:
     return f"user.{function_name}" if other and other.is_built_in else function_name
 
 
+def find_in(convention: str, name: str) -> AnyOp | None:
+    return _by_name[convention].get(name)
+
+
 def by_name_in(convention: str, name: str) -> AnyOp:
     names = _by_name[convention]
     if name not in names:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from samediff.errors import ModelFormatError, ShapeError
 from samediff.graph.dtypes import INT64
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
+from samediff.importers.foreign import ForeignGraph
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.operands import scalar
 from samediff.importers.onnx.rules.sequences import as_optional, optional_get_element
@@ -25,6 +27,10 @@ from samediff.ops.primitives.items import no_items
 Variables: TypeAlias = list[SDVariable]
 Step: TypeAlias = Callable[[SDVariable, Variables], tuple[Variables, Variables]]
 """From the number of a pass and the carried values to the next ones, and values to collect."""
+
+# An empty list has to know what it will hold, which takes a trial pass. One for each time that
+# a body is traced would cost time that is exponential in how deeply loops nest.
+_list_types: WeakKeyDictionary[ForeignGraph, list[TensorType]] = WeakKeyDictionary()
 
 
 def _require_outputs(body: Body, least: int) -> None:
@@ -43,15 +49,15 @@ def if_(condition: SDVariable, *, then_branch: Body, else_branch: Body, node: Us
 
 
 def _collect(
-    goes_on: Callable[[SDVariable, Variables], SDVariable], step: Step, state: Variables, count: int
+    goes_on: Callable[[SDVariable, Variables], SDVariable], step: Step, state: Variables, body: Body
 ) -> tuple[Variables, Variables]:
-    """Run a while loop, and give its last state and `count` lists of what its passes collect."""
-    graph, first, collected = here(), here().literal(np.zeros((), INT64)), []
-    if count:
-        with graph.child(may_plan=False) as trial:  # An empty list has to know what it will hold.
+    """Run a while loop, and give its last state and lists of what its passes collect."""
+    graph, first = here(), here().literal(np.zeros((), INT64))
+    if len(body.source.outputs) > len(state) and body.source not in _list_types:
+        with graph.child(may_plan=False) as trial:
             number, *given = (trial.parameter(v.type.plain) for v in (first, *state))
-            types = [TensorType.list_of(y.type) for y in step(number, given)[1]]
-        collected = [*map(no_items.on(graph), types)]
+            _list_types[body.source] = [TensorType.list_of(y.type) for y in step(number, given)[1]]
+    collected = [*map(no_items.on(graph), _list_types.get(body.source, ()))]
 
     def advance(number: SDVariable, *values: SDVariable) -> Variables:
         after, ys = step(number, list(values[: len(state)]))
@@ -109,7 +115,7 @@ def loop(
                 return state[0]
             return (number < most) & (start if is_counted else state[0])
 
-        state, collected = _collect(goes_on, step, [start, *initial], collects)
+        state, collected = _collect(goes_on, step, [start, *initial], body)
         ys = [*map(lists.list_stack, collected)]
     pairs = zip(state[1:], returned, strict=True)
     return [*(v if r.type.is_optional else optional_get_element(v) for v, r in pairs), *ys]
@@ -215,4 +221,4 @@ def sequence_map(first: SDVariable, *others: SDVariable, body: Body, node: Use) 
         given = (lists.list_get(x, number) if x.type.element else x for x in (first, *others))
         return [], body(*given)
 
-    return _collect(lambda number, _: number < length, step, [], len(body.source.outputs))[1]
+    return _collect(lambda number, _: number < length, step, [], body)[1]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from samediff import ModelFormatError, UnsupportedOpError, ops
-from samediff.importers import import_onnx
+from samediff.importers import import_onnx, onnx_rule
 from samediff.importers.onnx.reading import MOST_NESTED_BODIES
 from tests.importers.onnx.support import compare, graph, model, node
 from tests.support import assert_close, normal
@@ -142,6 +142,18 @@ def test_what_a_body_lacks_is_listed():
     nodes = [choice("c", "h", odd, branch(node("Neg", "x", "b"))), node("acme.Odder", "h", "y")]
     with pytest.raises(UnsupportedOpError, match=r"(?s)acme.Odder: node 'y'.*acme.Odd: node 'a'"):
         import_onnx(model(nodes, {"c": YES, "x": X}))
+
+
+def test_nested_loops_that_collect_are_imported_in_polynomial_time():
+    inner = node("test.Count", "v0", "r0")
+    for k in range(12):
+        given = {f"i{k}": ZERO, f"c{k}": YES, f"v{k}": X}
+        body = graph([inner, node("Not", f"c{k}", f"stop{k}")], given, f"stop{k} r{k} r{k}")
+        inner = node("Loop", f"- c v{k + 1}", f"r{k + 1} rows{k}", body=body)
+    traced = []
+    onnx_rule("test.Count")(lambda x: traced.append(x) or x)
+    import_onnx(model([inner], {"c": YES, "v12": X}, "r12"), backend="numpy")
+    assert len(traced) == 13
 
 
 def test_nesting_up_to_the_limit():

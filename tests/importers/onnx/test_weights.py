@@ -87,6 +87,18 @@ def test_a_weight_is_followed_through_the_nodes_that_prepare_it():
     assert names(sd) == ["g", "half", "shift", "token"]
 
 
+def test_the_scales_of_quantised_weights_are_left_alone():
+    nodes = [
+        node("DynamicQuantizeLinear", "x", "q step zero"),
+        node("MatMulInteger", "q w zero", "total"),
+        node("Cast", "total", "wide", to=1),
+        node("Mul", "step k", "both"),
+        node("Mul", "wide both", "h"),
+        node("Add", "h b", "y"),
+    ]
+    assert names(trainable(nodes, {"w": W.astype("int8"), "k": V, "b": V})) == ["b"]
+
+
 def test_constant_nodes_are_weights_only_where_no_initializer_is():
     nodes = [
         node("Constant", "", "k", value=W),
