@@ -59,7 +59,8 @@ _OPS = {
     "-": """Sqrt Rsqrt Reciprocal Sin Cos Shape ShapeN Size Rank ZerosLike OnesLike StopGradient
         Range LinSpace Fill OneHot Equal NotEqual Less LessOrEqual LessEqual Greater GreaterOrEqual
         GreaterEqual Min Max Minimum Maximum NonMaxSuppression DequantizeLinear Dequantize
-        QLinearMatMul QLinearConv QGemm""",
+        QGemm MatMulBnb4 GatherBlockQuantized QEmbedLayerNormalization""",
+    "--w-": "QAttention",
     "o----w": "MatMulNBits",
 }
 _ROLES: Mapping[str, str] = {op: roles for roles, ops in _OPS.items() for op in ops.split()}

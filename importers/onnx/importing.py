@@ -6,7 +6,7 @@ from collections import Counter
 
 import attrs
 
-from samediff.errors import UnsupportedOpError
+from samediff.errors import SameDiffError
 from samediff.front import SameDiff
 from samediff.graph.types import TensorType, public_shape
 from samediff.importers.assembly import InputType, assemble
@@ -30,7 +30,7 @@ def import_model(source: Source, options: Options) -> SameDiff:
         # The shapes that a model declares for its inner tensors are often wrong.
         try:
             before = assemble(ONNX, model, type_of, Options(None, name, None, False, "numpy"))
-        except UnsupportedOpError:
+        except SameDiffError:
             return InputType(dtype_by_neighbours(proto, model, name), None)
         return _as_input(before[name].type)
 
