@@ -42,7 +42,7 @@ def _as_input(type: TensorType) -> InputType:
         item = _as_input(type.element)
         is_list = item.is_list or not type.is_optional
         return attrs.evolve(item, is_list=is_list, is_optional=type.is_optional)
-    return InputType(type.dtype, type.shape and public_shape(type.shape))
+    return InputType(type.dtype, None if type.shape is None else public_shape(type.shape))
 
 
 def _unmerged(model: ForeignGraph) -> ForeignGraph:

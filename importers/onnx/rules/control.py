@@ -113,7 +113,8 @@ def loop(
         def goes_on(number: SDVariable, state: Variables) -> SDVariable:
             if most is None:
                 return state[0]
-            return (number < most) & (start if is_counted else state[0])
+            both: SDVariable = (number < most) & (start if is_counted else state[0])
+            return both
 
         state, collected = _collect(goes_on, step, [start, *initial], body)
         ys = [*map(lists.list_stack, collected)]
