@@ -7,6 +7,7 @@ import numpy as np
 from samediff import ops
 from samediff.errors import ModelFormatError, ShapeError
 from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS
+from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
@@ -25,7 +26,7 @@ from samediff.importers.onnx.rules.attention_parts import (
     rotated,
     written,
 )
-from samediff.importers.onnx.rules.layer_inputs import as_type, ranked
+from samediff.importers.onnx.rules.layer_inputs import ranked
 from samediff.importers.onnx.rules.normalization import Stash
 from samediff.importers.onnx.rules.windows import Flag
 from samediff.importers.rules import Use, here
@@ -78,7 +79,7 @@ def attention(
     k, v, past = after_past(new, [past_key, past_value])
     masks, offset = [], past
     if mask is not None:
-        mask = mask if mask.dtype == BOOL or mask.dtype in FLOATS else as_type(mask, dtype)
+        mask = mask if mask.dtype == BOOL or mask.dtype in FLOATS else cast_to(mask, dtype)
         masks.append(_for_all_keys(mask, k.sizes[2]) if node.version >= 24 else mask)
     if nonpad_kv_seqlen is not None:
         if past_key is not None:
@@ -89,7 +90,7 @@ def attention(
     if max(left_window_size, right_window_size) >= 0:
         masks += band(q, k, offset, left_window_size, right_window_size)
     y, *scores = attend(
-        as_type(q, FLOAT64) if dtype_of(softmax_precision) == FLOAT64 else q,
+        cast_to(q, FLOAT64) if dtype_of(softmax_precision) == FLOAT64 else q,
         k,
         v,
         masks,
@@ -98,8 +99,8 @@ def attention(
         softcap=softcap,
         stage=Attended._fields[qk_matmul_output_mode] if any(node.outputs[3:]) else None,
     )
-    y = as_type(joined_heads(y) if is_joined else y, dtype)
-    return [y, k, v, *(as_type(s, dtype) for s in scores)]
+    y = cast_to(joined_heads(y) if is_joined else y, dtype)
+    return [y, k, v, *(cast_to(s, dtype) for s in scores)]
 
 
 def angles_at(positions: SDVariable, *tables: SDVariable) -> list[SDVariable]:

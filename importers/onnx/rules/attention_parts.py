@@ -10,10 +10,11 @@ import numpy as np
 from samediff import ops
 from samediff.errors import ModelFormatError, ShapeError
 from samediff.graph.dtypes import BOOL, INT64
+from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size, product
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
-from samediff.importers.onnx.rules.layer_inputs import as_type, ranked, wide
+from samediff.importers.onnx.rules.layer_inputs import ranked, wide
 from samediff.importers.rules import here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.indexing import take_any_shape
@@ -42,7 +43,7 @@ def joined_heads(x: SDVariable) -> SDVariable:
 
 def per_example(vector: SDVariable) -> SDVariable:
     """Counts or positions, in a shape that broadcasts against the scores."""
-    return ops.base.reshape(as_type(vector, INT64), [ops.base.size(vector), 1, 1, 1])
+    return ops.base.reshape(cast_to(vector, INT64), [ops.base.size(vector), 1, 1, 1])
 
 
 def key_positions(k: SDVariable) -> SDVariable:
@@ -107,26 +108,26 @@ def attend(
     for each head, which takes its share of the softmax and has no value.
     """
     dtype, is_ours = q.dtype, not softcap and sinks is None and stage is None
-    q, k, v = (x if is_ours and v.dtype == dtype else as_type(x, wide(q).dtype) for x in (q, k, v))
-    masks = [m if m.dtype == BOOL else as_type(m, wide(q).dtype) for m in masks]
+    q, k, v = (x if is_ours and v.dtype == dtype else cast_to(x, wide(q).dtype) for x in (q, k, v))
+    masks = [m if m.dtype == BOOL else cast_to(m, wide(q).dtype) for m in masks]
     is_triangle = is_ours and isinstance(causal_offset, int) and causal_offset == 0
     if causal_offset is not None and not is_triangle:
         masks += band(q, k, causal_offset, -1, 0)
     mask = _combined(masks)
     if is_ours:
         result = ops.nn.dot_product_attention(q, k, v, is_triangle, mask=mask, scale=scale)
-        return [as_type(result, dtype)]
+        return [cast_to(result, dtype)]
     scores = scaled_scores(q, k, scale)
     capped = softcap * ops.nn.tanh(scores / softcap) if softcap > 0 else scores
     biased = capped if mask is None else masked(capped, mask)
     if sinks is None:
         weights = masked_softmax(biased)
     else:
-        column = ops.base.reshape(as_type(sinks, q.dtype), [-1, 1, 1])
+        column = ops.base.reshape(cast_to(sinks, q.dtype), [-1, 1, 1])
         column = ops.base.broadcast_to(column, with_size(biased.sizes, 3, 1))
         weights = ops.nn.softmax(ops.base.concat([biased, column], 3))[..., :-1]
     stages = Attended(scores, capped, biased, weights, product_by_heads(weights, v))
-    return [as_type(getattr(stages, name), dtype) for name in ("result", stage) if name]
+    return [cast_to(getattr(stages, name), dtype) for name in ("result", stage) if name]
 
 
 def rotated(x: SDVariable, cos: SDVariable, sin: SDVariable, interleaved: int) -> SDVariable:
@@ -145,7 +146,7 @@ def rotated(x: SDVariable, cos: SDVariable, sin: SDVariable, interleaved: int) -
     if interleaved:
         parts = [ops.base.flatten(ops.base.stack(parts, 4), 3)]
     rest = [] if facts.equal(2 * pairs, x.sizes[3]) else [values[..., 2 * pairs :]]
-    return as_type(ops.base.concat([*parts, *rest], 3), x.dtype)
+    return cast_to(ops.base.concat([*parts, *rest], 3), x.dtype)
 
 
 def written(cache: SDVariable, update: SDVariable, sources: SDVariable, axis: int) -> SDVariable:

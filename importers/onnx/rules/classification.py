@@ -5,9 +5,10 @@ from typing import Literal
 
 from samediff import ops
 from samediff.graph.dtypes import BOOL
+from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import as_type, wide
+from samediff.importers.onnx.rules.layer_inputs import wide
 from samediff.importers.rules import Known, Use
 from samediff.ops.elementwise.activations import log_softmax, softmax
 from samediff.ops.networks.losses import LossReduction
@@ -81,6 +82,6 @@ def dropout(
     if training_mode is None or not training_mode.item():
         return dropout_for_inference(x, node=node)
     values = wide(x)
-    rate = 0.5 if ratio is None else probability(as_type(ratio, values.dtype), "a ratio")
+    rate = 0.5 if ratio is None else probability(cast_to(ratio, values.dtype), "a ratio")
     kept = ops.random.uniform(shape=ops.base.shape(x), dtype=values.dtype) >= rate
-    return [as_type(ops.base.where(kept, values * (1 / (1 - rate)), 0), x.dtype), kept]
+    return [cast_to(ops.base.where(kept, values * (1 / (1 - rate)), 0), x.dtype), kept]

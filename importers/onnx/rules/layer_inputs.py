@@ -1,23 +1,23 @@
 """Bringing the inputs of a layer to the dtype and the rank in which it computes."""
 
+from typing import TypeAlias
+
 from samediff import ops
 from samediff.graph.dtypes import DType, widened
+from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.ops.ranks import require_axes
 
-
-def as_type(x: SDVariable, dtype: DType) -> SDVariable:
-    """A cast, which leaves no node where there is nothing to do."""
-    return x if x.dtype == dtype else ops.base.cast(x, dtype)
+Omissible: TypeAlias = SDVariable | None
 
 
 def converted(dtype: DType, *xs: SDVariable | None) -> list[SDVariable | None]:
-    return [x if x is None else as_type(x, dtype) for x in xs]
+    return [x if x is None else cast_to(x, dtype) for x in xs]
 
 
 def wide(x: SDVariable) -> SDVariable:
     """For a rule of several steps, each of which would otherwise round to 16 bits."""
-    return as_type(x, widened(x.dtype))
+    return cast_to(x, widened(x.dtype))
 
 
 def ranked(what: str, x: SDVariable, *axes: str) -> SDVariable:

@@ -5,11 +5,12 @@ from typing import Literal
 
 from samediff import ops
 from samediff.graph.dtypes import FLOAT64
+from samediff.graph.operands import cast_to
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.importers.onnx.rules.layer_inputs import as_type, converted, wide
+from samediff.importers.onnx.rules.layer_inputs import converted, wide
 from samediff.importers.onnx.rules.windows import Flag, Numbers
 from samediff.importers.rules import Use
 from samediff.ops.arranging.broadcasting import broadcast_axes
@@ -19,7 +20,7 @@ Stash = Literal[1, 10, 11, 16]
 
 
 def _stashed(x: SDVariable, stash_type: Stash) -> SDVariable:
-    return as_type(x, FLOAT64) if dtype_of(stash_type) == FLOAT64 else x
+    return cast_to(x, FLOAT64) if dtype_of(stash_type) == FLOAT64 else x
 
 
 @ONNX.rule("BatchNormalization", since=14)
@@ -49,7 +50,7 @@ def batch_normalization(
     if not training_mode:
         return [y]
     moments = ops.math.moments(wide(columns), [0, *range(2, columns.rank)])
-    own = [as_type(v, mean.dtype) for v in moments]
+    own = [cast_to(v, mean.dtype) for v in moments]
     pairs = zip((mean, variance), own, strict=True)
     return [y, *(old * momentum + new * (1 - momentum) for old, new in pairs), *own]
 
@@ -100,7 +101,7 @@ def group_normalization(
     y = ops.nn.group_norm(
         stashed, num_groups, *converted(stashed.dtype, scale, bias), epsilon=epsilon
     )
-    return as_type(y, x.dtype)
+    return cast_to(y, x.dtype)
 
 
 @ONNX.rule("GroupNormalization", since=18)
@@ -134,7 +135,7 @@ def _normalized(
     epsilon: float,
 ) -> SDVariable:
     """`weights` are a scale, and perhaps a bias."""
-    weights = [as_type(w, x.dtype) for w in weights]
+    weights = [cast_to(w, x.dtype) for w in weights]
     axis = axes[0] if len(axes) == 1 else axes
     if all(_spans(w, x, axes) for w in weights):
         return norm(x, *weights, axis=axis, epsilon=epsilon)
@@ -168,12 +169,12 @@ def layer_normalization(
     """ONNX Runtime's optimiser writes it in opsets that precede its own."""
     axes, stashed = _from_axis(x, axis), _stashed(x, stash_type)
     weights = [scale] if bias is None else [scale, bias]
-    y = as_type(_normalized(ops.nn.layer_norm, stashed, weights, axes, epsilon), x.dtype)
+    y = cast_to(_normalized(ops.nn.layer_norm, stashed, weights, axes, epsilon), x.dtype)
     if not any(node.outputs[1:]):
         return [y]
     return [
         y,
-        *(as_type(v, dtype_of(stash_type)) for v in layer_statistics(stashed, axes, epsilon)),
+        *(cast_to(v, dtype_of(stash_type)) for v in layer_statistics(stashed, axes, epsilon)),
     ]
 
 
@@ -193,19 +194,19 @@ def rms_normalization(
 ) -> list[SDVariable]:
     axes, stashed = _from_axis(x, axis), _stashed(x, stash_type)
     if stashed.dtype != scale.dtype:
-        stashed = as_type(stashed, FLOAT64) if scale.dtype == FLOAT64 else wide(stashed)
-    y = as_type(_normalized(ops.nn.rms_norm, stashed, [scale], axes, epsilon), scale.dtype)
+        stashed = cast_to(stashed, FLOAT64) if scale.dtype == FLOAT64 else wide(stashed)
+    y = cast_to(_normalized(ops.nn.rms_norm, stashed, [scale], axes, epsilon), scale.dtype)
     if not any(node.outputs[1:]):
         return [y]
-    return [y, as_type(inverse_rms(stashed, axes, epsilon), dtype_of(stash_type))]
+    return [y, cast_to(inverse_rms(stashed, axes, epsilon), dtype_of(stash_type))]
 
 
 @ONNX.rule("LpNormalization")
 def lp_normalization(x: SDVariable, *, axis: int = -1, p: Literal[1, 2] = 2) -> SDVariable:
     """A vector of zeros stays as it is."""
-    exact = as_type(x, FLOAT64)  # The norm may lie beyond the range of the elements.
+    exact = cast_to(x, FLOAT64)  # The norm may lie beyond the range of the elements.
     norm = ops.base.norm2(exact, axis, True) if p == 2 else ops.base.norm1(exact, axis, True)
-    return as_type(ops.math.divide_no_nan(exact, norm), x.dtype)
+    return cast_to(ops.math.divide_no_nan(exact, norm), x.dtype)
 
 
 @ONNX.rule("MeanVarianceNormalization", since=9)
@@ -214,7 +215,7 @@ def mean_variance_normalization(
 ) -> SDVariable:
     over, values = axes or None, wide(x)
     centred = values - ops.base.mean(values, over, keepdims=True)
-    return as_type(centred / (ops.base.std(values, over, keepdims=True) + epsilon), x.dtype)
+    return cast_to(centred / (ops.base.std(values, over, keepdims=True) + epsilon), x.dtype)
 
 
 @ONNX.rule("LRN")

@@ -9,9 +9,9 @@ from typing import Literal
 from samediff import ops
 from samediff.errors import ModelFormatError
 from samediff.graph.dtypes import FLOAT64
+from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import as_type
 
 
 def _for_each_weight(
@@ -37,11 +37,11 @@ def adagrad(
     epsilon: float = 1e-6,
     norm_coefficient: float = 0.0,
 ) -> list[SDVariable]:
-    decayed = rate / (1 + as_type(step, rate.dtype) * decay_factor)
+    decayed = rate / (1 + cast_to(step, rate.dtype) * decay_factor)
 
     def update(x: SDVariable, grad: SDVariable, squares: SDVariable) -> list[SDVariable]:
         squares = squares + grad * grad
-        return [x - as_type(decayed, x.dtype) * grad / (ops.math.sqrt(squares) + epsilon), squares]
+        return [x - cast_to(decayed, x.dtype) * grad / (ops.math.sqrt(squares) + epsilon), squares]
 
     return _for_each_weight(update, tensors, 3, norm_coefficient)
 
@@ -59,7 +59,7 @@ def momentum(
     def update(x: SDVariable, grad: SDVariable, velocity: SDVariable) -> list[SDVariable]:
         velocity = alpha * velocity + ops.base.where(step > 0, beta * grad, grad)
         direction = grad + alpha * velocity if mode == "nesterov" else velocity
-        return [x - as_type(rate, x.dtype) * direction, velocity]
+        return [x - cast_to(rate, x.dtype) * direction, velocity]
 
     return _for_each_weight(update, tensors, 3, norm_coefficient)
 
@@ -75,16 +75,16 @@ def adam(
     norm_coefficient: float = 0.0,
     norm_coefficient_post: float = 0.0,
 ) -> list[SDVariable]:
-    steps = as_type(step, FLOAT64)
+    steps = cast_to(step, FLOAT64)
     correction = ops.base.where(step > 0, ops.math.sqrt(1 - beta**steps) / (1 - alpha**steps), 1)
-    corrected = as_type(rate, FLOAT64) * correction
+    corrected = cast_to(rate, FLOAT64) * correction
 
     def update(
         x: SDVariable, grad: SDVariable, mean: SDVariable, squares: SDVariable
     ) -> list[SDVariable]:
         mean = alpha * mean + (1 - alpha) * grad
         squares = beta * squares + (1 - beta) * grad * grad
-        moved = x - as_type(corrected, x.dtype) * mean / (ops.math.sqrt(squares) + epsilon)
+        moved = x - cast_to(corrected, x.dtype) * mean / (ops.math.sqrt(squares) + epsilon)
         return [(1 - norm_coefficient_post) * moved, mean, squares]
 
     return _for_each_weight(update, tensors, 4, norm_coefficient)

@@ -4,10 +4,11 @@ from typing import Any
 
 from samediff import ops
 from samediff.graph.dtypes import INT64
+from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Shape, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import as_type, wide
+from samediff.importers.onnx.rules.layer_inputs import wide
 from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers, for_rank, sliding
 from samediff.importers.rules import Use
 from samediff.ops.arranging.shaping import require_shape
@@ -81,7 +82,7 @@ def _powers(x: SDVariable, p: int) -> SDVariable:
 
 def _root(total: SDVariable, p: int, like: SDVariable) -> SDVariable:
     """Its gradient at 0 is 0, as is that of our norms."""
-    return as_type(ops.base.where(total == 0, 0, total ** (1 / p)), like.dtype)
+    return cast_to(ops.base.where(total == 0, 0, total ** (1 / p)), like.dtype)
 
 
 @ONNX.rule("LpPool", since=2)

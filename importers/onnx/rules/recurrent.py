@@ -7,9 +7,10 @@ import attrs
 
 from samediff import ops
 from samediff.errors import ModelFormatError, ShapeError
+from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import as_type, ranked, wide
+from samediff.importers.onnx.rules.layer_inputs import Omissible, ranked, wide
 from samediff.importers.onnx.rules.named_activations import Activation, activation
 from samediff.importers.onnx.rules.windows import Flag
 from samediff.ops.networks.recurrence import State, Step, gates, initial_state, recur, time_first
@@ -17,7 +18,6 @@ from samediff.ops.networks.recurrent_cells import blend, drive, hidden_size
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
 Floats: TypeAlias = tuple[float, ...]
-Omissible: TypeAlias = SDVariable | None
 
 
 @attrs.frozen
@@ -105,7 +105,7 @@ class _Layer:
         outputs, *states = zip(*passes, strict=True)
         y = ops.base.stack(outputs, 2)
         y = y if self.layout else ops.base.transpose(y, [1, 2, 0, 3])
-        return [as_type(v, x.dtype) for v in (y, *(ops.base.stack(s, self.layout) for s in states))]
+        return [cast_to(v, x.dtype) for v in (y, *(ops.base.stack(s, self.layout) for s in states))]
 
     def _check_weights(self, r: SDVariable, directions: int) -> None:
         facts, hidden = r.graph.facts, self.hidden or r.sizes[2]

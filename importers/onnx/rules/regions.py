@@ -11,10 +11,11 @@ import numpy as np
 from samediff import ops
 from samediff.errors import ModelFormatError
 from samediff.graph.dtypes import INT64, Array
+from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import as_type, ranked, wide
+from samediff.importers.onnx.rules.layer_inputs import ranked, wide
 from samediff.importers.onnx.rules.sampling import (
     Tap,
     interpolated,
@@ -42,7 +43,7 @@ def _images(x: SDVariable, indices: SDVariable) -> SDVariable:
 
 
 def _up_to_the_largest(counts: SDVariable, axis: int) -> SDVariable:
-    largest = ops.base.max(ops.base.concat([ops.base.flatten(as_type(counts, INT64)), [1]]))
+    largest = ops.base.max(ops.base.concat([ops.base.flatten(cast_to(counts, INT64)), [1]]))
     return _along(ops.base.arange(largest), _IN_BIN[axis])
 
 
@@ -65,7 +66,7 @@ def _bin_samples(
         steps = _up_to_the_largest(count, axis)
     counts, count = steps < count, ops.math.maximum(count, 1)
     first = start + _along(ops.base.arange(bins), 1 + axis) * size
-    centres = first + (as_type(steps, size.dtype) + 0.5) * size / count
+    centres = first + (cast_to(steps, size.dtype) + 0.5) * size / count
     is_near = counts & (centres >= -1) & (centres <= length)
     taps = taps_at(ops.math.clip(centres, 0, length - 1), length, "linear", "edge")
     return [Tap(place, ops.base.where(is_near, w, 0)) for place, w in taps], counts, count
@@ -103,7 +104,7 @@ def roi_align(
     else:
         terms = functools.reduce(ops.math.maximum, weighted_pixels(images, image, taps))
         y = _largest_in_bins(terms, in_rows & in_columns)
-    return as_type(ops.base.transpose(y, [0, 3, 1, 2]), x.dtype)
+    return cast_to(ops.base.transpose(y, [0, 3, 1, 2]), x.dtype)
 
 
 def _largest_in_bins(samples: SDVariable, counts: SDVariable) -> SDVariable:
@@ -125,11 +126,11 @@ def max_roi_pool(
         size, length = ops.math.maximum(end - start + 1, 1) / bins, images.sizes[2 + axis]
         number = _along(ops.base.arange(bins), 1 + axis)
         edges = ops.math.floor(number * size), ops.math.ceil((number + 1) * size)
-        low, high = (ops.math.clip(as_type(start + edge, INT64), 0, length) for edge in edges)
+        low, high = (ops.math.clip(cast_to(start + edge, INT64), 0, length) for edge in edges)
         place = low + _up_to_the_largest(high - low, axis)
         places.append(ops.math.minimum(place, length - 1))
         counts.append(place < high)
-    samples = pixels_at(images, _images(images, as_type(rois[:, 0], INT64)), places)
+    samples = pixels_at(images, _images(images, cast_to(rois[:, 0], INT64)), places)
     return ops.base.transpose(_largest_in_bins(samples, counts[0] & counts[1]), [0, 3, 1, 2])
 
 

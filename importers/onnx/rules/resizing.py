@@ -13,11 +13,12 @@ from samediff.errors import ModelFormatError
 from samediff.graph import sizes as algebra
 from samediff.graph.dtypes import FLOAT64, FLOATS, INT64, Array
 from samediff.graph.facts import Facts
+from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size
 from samediff.graph.types import normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import as_type, wide
+from samediff.importers.onnx.rules.layer_inputs import wide
 from samediff.importers.onnx.rules.windows import Flag, Numbers
 from samediff.importers.rules import Known, here
 from samediff.ops.arranging.creation import positions_along
@@ -71,7 +72,7 @@ class _Axis(NamedTuple):
         pixels = positions_along(here(), self.new, 0, 1)
         if not span:
             step, start, unit = self.grid(coordinates)
-            return as_type(pixels * step + start, FLOAT64) / unit
+            return cast_to(pixels * step + start, FLOAT64) / unit
         if here().facts.equal(self.new, 1):
             return ((span[0] + span[1]) / 2 * (self.old - 1))[None]
         return (span[1] - span[0]) * (pixels * (self.old - 1)) / (self.new - 1) + span[0] * (
@@ -123,7 +124,7 @@ def _nearest(x: SDVariable, axis: _Axis, centres: SDVariable, rounding: Rounding
     half = 0.5 if rounding.startswith("round") else 0
     rounds_up = rounding in ("ceil", "round_prefer_floor")
     places = ops.math.ceil(centres - half) if rounds_up else ops.math.floor(centres + half)
-    inside = ops.math.clip(as_type(places, INT64), 0, axis.old - 1)
+    inside = ops.math.clip(cast_to(places, INT64), 0, axis.old - 1)
     return ops.base.gather(x, inside, axis.axis)
 
 
@@ -169,7 +170,7 @@ def resize(
         if roi is None:
             raise ModelFormatError("expected the input 'roi' for tf_crop_and_resize")
         require_shape("roi", roi, (2 * len(named),))
-        ends = as_type(roi, FLOAT64)
+        ends = cast_to(roi, FLOAT64)
         spans = {axis: [ends[i], ends[len(named) + i]] for i, axis in enumerate(named)}
     else:
         chosen = [axis for axis in chosen if not facts.equal(axis.up, axis.down)]
@@ -180,7 +181,7 @@ def resize(
         return ops.cnn.upsample(x, counts)
     kind = Filter(4, partial(cubic, 0, -cubic_coeff_a)) if mode == "cubic" else FILTERS["bilinear"]
     kind = kind._replace(repeats_edges=not exclude_outside)
-    y = x if mode == "nearest" else wide(x) if x.dtype in FLOATS else as_type(x, FLOAT64)
+    y = x if mode == "nearest" else wide(x) if x.dtype in FLOATS else cast_to(x, FLOAT64)
     is_outside = []
     # Picking along the last axes costs most, so it is done while the tensor is smallest.
     for axis in chosen[::-1] if algebra.typical(sum(a.new - a.old for a in chosen)) > 0 else chosen:
@@ -196,7 +197,7 @@ def resize(
             y = weighted_sums(y, axis.axis, *taps)
     for beyond in is_outside:
         y = ops.base.where(beyond, ops.base.cast(extrapolation_value, y.dtype), y)
-    return as_type(y if x.dtype in FLOATS or mode == "nearest" else ops.math.round(y), x.dtype)
+    return cast_to(y if x.dtype in FLOATS or mode == "nearest" else ops.math.round(y), x.dtype)
 
 
 @ONNX.rule("Resize", since=10)

@@ -9,11 +9,12 @@ from typing import Literal, NamedTuple, TypeAlias
 from samediff import ops
 from samediff.errors import ShapeError
 from samediff.graph.dtypes import FLOAT64, FLOATS, INT64
+from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size, maximum, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.convolutions import spatial_rank
-from samediff.importers.onnx.rules.layer_inputs import as_type, ranked, wide
+from samediff.importers.onnx.rules.layer_inputs import ranked, wide
 from samediff.importers.onnx.rules.windows import Flag, Numbers, sliding
 from samediff.importers.rules import fixed, here
 from samediff.ops.arranging.creation import positions_along
@@ -45,7 +46,7 @@ class Tap(NamedTuple):
 def taps_at(centres: SDVariable, length: Size, kind: Interpolation, beyond: Mode) -> list[Tap]:
     """`beyond` says what surrounds the axis, as for `pad`."""
     first = ops.math.round(centres) if kind == "nearest" else ops.math.floor(centres)
-    past, place = centres - first, as_type(first, INT64)
+    past, place = centres - first, cast_to(first, INT64)
     if kind == "nearest":
         weights = {0: ops.base.ones_like(centres)}
     elif kind == "linear":
@@ -97,7 +98,7 @@ def grid_sample(
     if grid.rank != x.rank:
         raise ShapeError(f"expected a grid with the {x.rank} axes of x, got shape {grid.shape}")
     require_shape("a grid", grid, (batch, *grid.sizes[1:-1], len(space)))
-    values = wide(x) if x.dtype in FLOATS else as_type(x, FLOAT64)
+    values = wide(x) if x.dtype in FLOATS else cast_to(x, FLOAT64)
     beyond: dict[Border, Mode] = {
         "zeros": "constant",
         "border": "edge",
@@ -105,11 +106,11 @@ def grid_sample(
     }
     taps = []
     for axis, length in enumerate(space):
-        doubled = as_type(grid[..., -1 - axis], values.dtype) + 1
+        doubled = cast_to(grid[..., -1 - axis], values.dtype) + 1
         centres = doubled / 2 * (length - 1) if align_corners else (doubled * length - 1) / 2
         taps.append(taps_at(centres, length, mode, beyond[padding_mode]))
     y = interpolated(values, positions_along(here(), batch, 0, x.rank - 1), taps)
-    return as_type(move_axis(y, x.rank - 1, 1), x.dtype)
+    return cast_to(move_axis(y, x.rank - 1, 1), x.dtype)
 
 
 @ONNX.rule("GridSample", since=16)
@@ -136,10 +137,10 @@ def affine_grid(theta: SDVariable, size: SDVariable, *, align_corners: Flag = 0)
     columns = regroup(matrices, (matrices.sizes[0], *[1] * rank, rank, rank + 1))
     grid = columns[..., rank]
     for axis, length in enumerate(space):
-        pixels = as_type(positions_along(here(), length, axis, rank + 1), matrices.dtype)
+        pixels = cast_to(positions_along(here(), length, axis, rank + 1), matrices.dtype)
         line = 2 * pixels / maximum(length - 1, 1) if align_corners else (2 * pixels + 1) / length
         grid = grid + (line - 1) * columns[..., rank - 1 - axis]
-    return as_type(grid, theta.dtype)
+    return cast_to(grid, theta.dtype)
 
 
 @ONNX.rule("DeformConv", since=19)
@@ -183,4 +184,4 @@ def deform_conv(
     )
     filters = ops.base.flatten(wide(w), 1)[..., None]
     y = ops.cnn.conv1d(columns, filters, None if bias is None else wide(bias), groups=group)
-    return as_type(regroup(y, (*y.sizes[:2], *places)), x.dtype)
+    return cast_to(regroup(y, (*y.sizes[:2], *places)), x.dtype)
