@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from samediff.errors import DTypeError, SameDiffError, ShapeError, UnsupportedOpError
 from samediff.graph.dtypes import widened
+from samediff.graph.graph import ValueNeeded
 from samediff.graph.inference import as_tuple
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp, Op, composite
@@ -182,19 +183,27 @@ def composite_gradient(
     inputs, incoming = list(operands[: -len(seeded)]), list(operands[-len(seeded) :])
     if all(map(is_structural_zero, incoming)):
         return [or_zero(None, inputs[i]) for i in wanted]
-    with graph.child() as sketch:
-        # Fresh variables make the derivatives partial ones, even if one input feeds another.
-        for i in wanted:
-            inputs[i] = by_name("identity")(inputs[i])
-        xs = [inputs[i] for i in wanted]
-        if not op.only_moves_data:
-            inputs = [cast_to(variable, widened(variable.dtype)) for variable in inputs]
-        outputs = op.expand(inputs, dict(attributes))
-        seeds = [
-            (outputs[i], _as_seed(g, outputs[i])) for i, g in zip(seeded, incoming, strict=True)
-        ]
-        results = gradients(seeds, xs, stop=set(operands))
-    return replay(graph, results, {v: v for v in outer_variables(sketch, results)})
+
+    def sketched(may_plan: bool) -> list[SDVariable]:
+        with graph.child(may_plan=may_plan) as sketch:
+            # Fresh variables make the derivatives partial ones, even if one input feeds another.
+            fresh = [by_name("identity")(v) if i in wanted else v for i, v in enumerate(inputs)]
+            xs = [fresh[i] for i in wanted]
+            if not op.only_moves_data:
+                fresh = [cast_to(variable, widened(variable.dtype)) for variable in fresh]
+            outputs = op.expand(fresh, dict(attributes))
+            pairs = zip(seeded, incoming, strict=True)
+            seeds = [(outputs[i], _as_seed(g, outputs[i])) for i, g in pairs]
+            results = gradients(seeds, xs, stop=set(operands))
+        return replay(graph, results, {v: v for v in outer_variables(sketch, results)})
+
+    try:
+        return sketched(may_plan=True)
+    except ValueNeeded as needed:
+        if graph.can_see(needed.variable):
+            raise
+    # A size follows from what the op itself computes, so it has to stay open in the sketch.
+    return sketched(may_plan=False)
 
 
 def _as_seed(gradient: SDVariable, y: SDVariable) -> SDVariable:

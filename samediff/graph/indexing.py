@@ -10,6 +10,7 @@ import numpy as np
 from samediff.errors import SameDiffError, UsageError
 from samediff.graph import arrays, registry
 from samediff.graph.dtypes import BOOL
+from samediff.graph.sizes import Expr
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
@@ -28,7 +29,7 @@ def index(x: SDVariable, key: Any) -> SDVariable:
     tensors: list[Any] = []
 
     def bound(value: Any) -> Bound:
-        if isinstance(value, type(x)):
+        if isinstance(value, type(x) | Expr):
             tensors.append(value)
             return TENSOR
         return None if value is None else _integer(value)

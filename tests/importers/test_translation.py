@@ -32,6 +32,11 @@ def between(x, low: Known, high: Known):
     return ops.math.clip(x, low.item(), high.item())
 
 
+@onnx_rule("test.Leading")
+def leading(x, count):
+    return x[ops.base.arange(count + 1), : x.sizes[1] - 1]
+
+
 @onnx_rule("test.OverLength")
 def over_length(x):
     return x / x.sizes[0]
@@ -85,6 +90,13 @@ def test_several_fed_floats_are_read():
     feeds = {"x": X, "low": np.float32(0), "high": np.float32(0.5)}
     sd = build([node("test.Between", "x low high", "y")], feeds)
     assert_close(sd.output(feeds)["y"], X.clip(0, 0.5))
+
+
+@SHAPES
+def test_gradients_pass_a_size_that_a_rule_computes_from_data(shape_of):
+    feeds = {"x": X, "count": np.array(0)}
+    sd = build([node("test.Leading", "x count", "y")], feeds, (), shape_of)
+    assert_close(sd.gradients("y", ["x"])[0].eval(feeds), [[1, 1, 0], [0, 0, 0]])
 
 
 @SHAPES
