@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.importers.onnx.layer_support import check_open, floats, int32, weights
-from tests.importers.onnx.support import Const, check, one_node, runtime
+from tests.importers.onnx.support import Const, check, compare, one_node, runtime, value_info
 
 X, Y = floats(2, 3, 8), floats(2, 3, 8, seed=1)
 VECTORS = [weights(8, seed=seed) for seed in range(3)]
@@ -109,7 +109,10 @@ def test_multi_head_attention(mask):
 def test_other_layouts_of_multi_head_attention():
     name, cached = "MultiHeadAttention", (floats(2, 2, 5, 4), floats(2, 2, 5, 4, seed=1))
     fused(name, X, *cached, weights(24), num_heads=2)
-    fused(name, X, Y, X + Y, None, None, floats(2, 1, 3, 3), num_heads=2, outputs=4)
+    inputs = X, Y, X + Y, None, None, floats(2, 1, 3, 3)
+    model, feeds = one_node(f"com.microsoft.{name}", *inputs, num_heads=2, outputs=4)
+    model.graph.output[3].CopyFrom(value_info("y3", X, lambda _: None))  # The runtime needs it.
+    compare(model, feeds, shapes=["open"])
     expected = result_of(name, X, Y, X + Y, num_heads=2)
     packed = np.stack([v.reshape(2, 3, 2, 4) for v in (X, Y, X + Y)], 3)
     fused(name, packed, num_heads=2, expected=expected)

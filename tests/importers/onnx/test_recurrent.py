@@ -85,7 +85,7 @@ def test_the_batch_may_come_first():
 
 def test_what_does_not_fit_a_layer_is_refused():
     inputs, attributes = layer("RNN")
-    with pytest.raises(UnsupportedOpError, match="the activation 'Cosine'"):
+    with pytest.raises(UnsupportedOpError, match="the activation 'cosine'"):
         check("RNN", *inputs, activations=["Cosine"], expected=[], **attributes)
     with pytest.raises(ShapeError, match="weights for 2 directions"):
         check("RNN", *inputs, expected=[], **attributes | {"direction": "bidirectional"})

@@ -98,7 +98,7 @@ ROIS = np.float32([[0, 0, 18, 9], [3.3, 1.2, 7.5, 4], [12, -4, 25, 5], [5, 5, 5,
 
 @pytest.mark.parametrize(
     "attributes",
-    [{"opset": 10}, {}, {"mode": "max"}, {"sampling_ratio": 2, "gradient": ["x0"]}],
+    [{"opset": 10}, {"gradient": ["x0"]}, {"mode": "max"}, {"sampling_ratio": 2}],
     ids=str,
 )
 def test_roi_align(attributes):
