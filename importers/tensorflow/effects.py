@@ -138,6 +138,9 @@ def _checking_nodes(
             message = " ".join(text for name in node.inputs[1:] for text in index.strings(name))
             said = f"the assertion {node.name!r} failed{': ' * bool(message)}{message}"
             made = [make("Assert", check, node.inputs[:1], message=said)]
+        elif node.op_type.startswith("CheckNumerics"):
+            is_finite = make("IsFinite", f"{node.name}/is_finite", node.outputs[:1])
+            made = [node, is_finite, make("Assert", check, is_finite.outputs, message=node.name)]
         elif is_write(node) and index.maker(node.inputs[0], "If", "Case", "While"):
             made = [refusal(check, "an assignment to a variable that a branch or a loop chooses")]
         elif any(node.bodies):

@@ -1,7 +1,14 @@
 """Building TensorFlow's protos, and running them."""
 
 import numpy as np
-from tensorboard.compat.proto import attr_value_pb2, graph_pb2, node_def_pb2, tensor_pb2, types_pb2
+from tensorboard.compat.proto import (
+    attr_value_pb2,
+    function_pb2,
+    graph_pb2,
+    node_def_pb2,
+    tensor_pb2,
+    types_pb2,
+)
 from tensorboard.compat.proto.tensor_shape_pb2 import TensorShapeProto
 
 from samediff.importers import import_tensorflow
@@ -61,7 +68,7 @@ def attribute(value):
 
 
 def node(op, name, inputs="", /, **attributes):
-    """`inputs` are separated by spaces. Give a dtype as `np.int32`, and a shape by `shape_proto`."""
+    """Spaces separate the `inputs`. Give a dtype as `np.int32`, and a shape by `shape_proto`."""
     return node_def_pb2.NodeDef(
         op=op,
         name=name,
@@ -80,7 +87,9 @@ def placeholder(name, shape=(), dtype=np.float32):
 
 
 def load(*nodes, functions=(), backend="numpy", **options):
-    graph = graph_pb2.GraphDef(node=nodes, library={"function": functions}, versions={"producer": 1000})
+    graph = graph_pb2.GraphDef(
+        node=nodes, library={"function": functions}, versions={"producer": 1000}
+    )
     return import_tensorflow(graph.SerializeToString(), backend=backend, **options)
 
 
@@ -127,3 +136,36 @@ def run_op(op, *inputs, declarations=DECLARATIONS, **options):
         for got, want in zip(other, found[0], strict=True):
             np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-6, strict=True)
     return found[0] if "results" in options else found[0][0]
+
+
+def function(name, inputs, nodes, results, runs=""):
+    """Spaces separate the `inputs`, the `results`, and the nodes that it `runs` for effect."""
+    returned = {f"result{i}": result for i, result in enumerate(results.split())}
+    signature = {
+        "name": name,
+        "input_arg": [{"name": argument} for argument in inputs.split()],
+        "output_arg": [{"name": key} for key in returned],
+    }
+    effects = {effect: effect for effect in runs.split()}
+    return function_pb2.FunctionDef(
+        signature=signature, node_def=nodes, ret=returned, control_ret=effects
+    )
+
+
+def named(function_name):
+    """As an attribute, this refers to a function."""
+    return attr_value_pb2.NameAttrList(name=function_name)
+
+
+def call(name, function_name, inputs, results=1):
+    types = [np.float32] * results
+    return node("StatefulPartitionedCall", name, inputs, f=named(function_name), Tout=types)
+
+
+def strings(name, *values):
+    tensor = tensor_pb2.TensorProto(
+        dtype="DT_STRING",
+        tensor_shape=shape_proto([len(values)]),
+        string_val=[value.encode() for value in values],
+    )
+    return node("Const", name, value=tensor, dtype=attr_value_pb2.AttrValue(type="DT_STRING"))
