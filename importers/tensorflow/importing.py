@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import attrs
 
@@ -96,7 +96,7 @@ def _flattened(
         [] if signature.outputs or is_cut else [n.outputs[0] for n in top.nodes if n.op_type in FED]
     )
     wanted = [name for name in (*asked, *fed) if name in top.names]
-    graph = ForeignGraph(tuple(signature.inputs.values()), (*ends, *wanted), top.nodes)
+    graph = ForeignGraph(_stops(signature.inputs.values()), (*ends, *wanted), top.nodes)
     if missing := [name for name in keys.values() if name not in top.names]:
         raise ModelFormatError(
             f"the signature uses the tensor {missing[0]!r}, which is not defined"
@@ -121,6 +121,11 @@ def _flattened(
     return whole, {new: old for old, new in names.items()}
 
 
+def _stops(fed: Collection[str]) -> tuple[str, ...]:
+    """Nothing has to wait for the node of a tensor that is fed."""
+    return (*fed, *(f"^{name}" for name in fed))
+
+
 def _without(node: ForeignNode, given: set[str]) -> ForeignNode:
     """The node, less the results that are fed instead."""
     if given.isdisjoint(node.outputs):
@@ -142,8 +147,7 @@ def _cut(
     results = whole.outputs if outputs is None else tuple(outputs)
     if not results:
         raise ModelFormatError("the graph has no result that nothing uses; name some in outputs=")
-    stops = [*inputs, *(f"^{name}" for name in inputs)]
-    needed = set(upstream(producers_of(whole.nodes, but=stops), results))
+    needed = set(upstream(producers_of(whole.nodes, but=_stops(inputs)), results))
     is_cut = bool(inputs) or outputs is not None
     makers = {name: whole.producers[name] for name in whole.inputs}
     # One that cannot be fed stays a node, which is an obstacle only if it is needed.

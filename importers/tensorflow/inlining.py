@@ -26,6 +26,7 @@ from samediff.importers.tensorflow.nodes import (
 )
 from samediff.importers.tensorflow.reading import Reader
 
+_LOOP_DEPTH = 4  # Each loop around a body may double the time that tracing it takes.
 _NAME = re.compile(r"(\^?)(.*?)((?::\d+)?)", re.DOTALL)
 
 
@@ -90,13 +91,19 @@ class Inliner:
     def _measure(self, graph: ForeignGraph, depth: int) -> tuple[int, int]:
         """How many tensors the graph will have and how deeply it nests, before any is made."""
         if graph not in self._measures and depth <= NESTING_LIMIT:
-            inner = [self._measure(g, depth + 1) for n in graph.needed for g in self._callees(n)]
-            size = sum(len(node.outputs) for node in graph.needed) + sum(n for n, _ in inner)
-            self._measures[graph] = size, max((height + 1 for _, height in inner), default=0)
+            size = height = 0
+            for node in graph.needed:
+                size += len(node.outputs)
+                step = _LOOP_DEPTH if node.op_type == "While" else 1
+                for callee in self._callees(node):
+                    inner_size, inner_height = self._measure(callee, depth + step)
+                    size, height = size + inner_size, max(height, inner_height + step)
+            self._measures[graph] = size, height
         size, height = self._measures.get(graph, (0, 0))
         if depth + height > NESTING_LIMIT:
             raise ModelFormatError(
                 f"the model's functions call themselves, or nest more than {NESTING_LIMIT} deep"
+                f" (a loop counts as {_LOOP_DEPTH})"
             )
         if size > TENSOR_LIMIT:
             raise ModelFormatError(f"the model has more than {TENSOR_LIMIT:,} tensors")

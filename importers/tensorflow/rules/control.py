@@ -6,13 +6,10 @@ import functools
 from collections.abc import Sequence
 
 from samediff import ops
-from samediff.graph import sizes
-from samediff.graph.dtypes import BOOL
+from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import here
 from samediff.importers.translation import Body
-from samediff.ops.primitives.sources import iota
 
 
 def _truth(x: SDVariable) -> SDVariable:
@@ -66,6 +63,6 @@ def scan(*operands: SDVariable, bodies: Sequence[Body], carried: int) -> list[SD
 @TENSORFLOW.rule("_Passes")
 def passes(*bounds: SDVariable) -> SDVariable:
     """The numbers of the passes of a loop, from the start and the limit of each of its counters."""
-    numbers = [size for bound in bounds for size in here().elements(bound)]
-    counts = (limit - start for start, limit in zip(numbers[::2], numbers[1::2], strict=True))
-    return iota.on(here())(sizes.positive_part(functools.reduce(sizes.minimum, counts)))
+    pairs = zip(bounds[::2], bounds[1::2], strict=True)
+    counts = (ops.base.cast(limit, INT64) - start for start, limit in pairs)
+    return ops.base.arange(functools.reduce(ops.math.minimum, counts))

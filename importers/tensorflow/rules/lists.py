@@ -18,7 +18,7 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import here
-from samediff.importers.tensorflow.rules.inputs import decided, from_front
+from samediff.importers.tensorflow.rules.inputs import from_front
 from samediff.ops import lists
 from samediff.ops.checks import checked
 from samediff.ops.primitives.items import clear_items, no_items, write_item
@@ -234,16 +234,16 @@ def array_of_rows(rows: SDVariable, indices: SDVariable, count: SDVariable) -> S
 @TENSORFLOW.rule("_ArrayOfFirstRows")
 def array_of_first_rows(rows: SDVariable, count: SDVariable, *, grows: bool) -> SDVariable:
     """As `array_of_rows`, at the indices from 0 on."""
-    facts, (size,) = here().facts, here().elements(count)
-    if decided(facts.equal(size, rows.sizes[0])) or (
-        grows and decided(facts.at_most(size, rows.sizes[0]))
-    ):
+    written = ops.base.size(rows, 0)
+    if grows:
+        count = ops.math.maximum(count, written)
+    known = count.type.known
+    if known is not None and here().facts.equal(known.item(), rows.sizes[0]):
         return rows
-    return array_of_rows(rows, ops.base.arange(ops.base.size(rows, 0)), count)
+    return array_of_rows(rows, ops.base.arange(written), count)
 
 
 @TENSORFLOW.rule("_FirstRows")
 def first_rows(rows: SDVariable, passes: SDVariable) -> SDVariable:
-    if decided(here().facts.equal(rows.sizes[0], passes.sizes[0])):
-        return rows
-    return ops.base.gather(rows, passes)
+    is_whole = rows.shape and here().facts.equal(rows.sizes[0], passes.sizes[0])
+    return rows if is_whole else ops.base.gather(rows, passes)

@@ -296,6 +296,17 @@ def test_wiring_that_is_no_loop_or_branch_is_refused():
         load(*switch, node("Neg", "y", "s:1"), outputs="y")
 
 
+def test_loops_nest_up_to_a_lower_limit():
+    def loop(depth):
+        return node("While", "y", "x", cond=named("square"), body=named(f"body{depth}"))
+
+    bodies = [function(f"body{i + 1}", "x", [loop(i)], "y") for i in range(8)]
+    functions = [unary("Square"), function("body0", "x", [node("Sub", "y", "x x")], "y"), *bodies]
+    assert load(placeholder("x"), loop(7), functions=functions).output({"x": 1})["y"] == 0
+    with pytest.raises(ModelFormatError, match="a loop counts as 4"):
+        load(placeholder("x"), loop(8), functions=functions)
+
+
 def test_branches_nest_up_to_a_limit():
     def nested(depth):
         nodes = [placeholder("s0"), placeholder("p0", (), bool)]

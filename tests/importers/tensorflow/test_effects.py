@@ -59,6 +59,9 @@ def test_numbers_are_checked():
     assert sd.output({"x": 1})["y"] == 1
     with pytest.raises(NotFiniteError, match="logits: .* inf"):
         sd.output({"x": np.inf})
+    sd = load(placeholder("x"), node("CheckNumerics", "check", "x"), node("Neg", "y", "x ^check"))
+    with pytest.raises(NotFiniteError):
+        sd.output({"x": np.nan})
 
 
 def with_variable(op, *nodes, **options):

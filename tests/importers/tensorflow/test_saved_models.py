@@ -38,7 +38,7 @@ def write(folder, signatures=None, **checkpoint):
         placeholder("serve_x", (None, 3)),
         call("call", "dense", "serve_x dense/kernel norm/shift", 2),
         node("ParseExampleV2", "parse"),
-        node("Neg", "other", "serve_x"),
+        node("Neg", "other", "serve_x ^serve_x"),
     ]
     values = {"dense/kernel": W, "norm/shift": SHIFT}
     signatures = {"serving_default": SERVING} if signatures is None else signatures
@@ -89,6 +89,7 @@ def test_choosing_a_signature(tmp_path):
     for wrong in (None, "c"):
         with pytest.raises(ArgumentError, match=r"among \['a', 'b'\]"):
             load(tmp_path, signature=wrong)
+    assert load(tmp_path, signature="b").inputs == ["x"]
     assert_close(load(tmp_path, signature="b").output({"x": X})["x_1"], -X)
     assert load(tmp_path, outputs="other").inputs == ["serve_x"]
     with pytest.raises(ArgumentError, match="no signature"):
