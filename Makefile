@@ -26,6 +26,7 @@ bench-gpu: .venv-gpu/.ready
 
 docs: .venv/.dev
 	$(BIN)/python -m tests.ops.catalogue
+	$(BIN)/python -m tests.importers.op_names
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -54,6 +54,12 @@ def register(op: AnyOp) -> None:
         _by_name[convention][name] = op
 
 
+def add_name(op: AnyOp, convention: str, name: str) -> None:
+    """One more foreign name that leads to the op. The op itself goes by its first."""
+    if _by_name[convention].setdefault(name, op) is op:
+        op.foreign_names.setdefault(convention, name)
+
+
 def users_name(function_name: str) -> str:
     """A name that is free of built-in ops, so that a new one breaks no user's definition."""
     other = _by_name["samediff"].get(function_name)
