@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from onnxruntime.quantization import quantize_static
+from onnxruntime.quantization import quantize_dynamic, quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.transformers.optimizer import optimize_model
 
 from samediff.importers import import_onnx
 from tests.models import pretrained
@@ -93,6 +94,23 @@ def assert_quantized_alike(model, feeds, quantizer):
 def test_quantized_minilm(sizes):
     model = onnx.load(MiniLM.exported("model_quantized"))
     assert_quantized_alike(model, MiniLM.feeds(*sizes), "DynamicQuantizeLinear")
+
+
+def test_minilm_as_onnx_runtime_fuses_and_quantizes_it(tmp_path):
+    fused, quantized = tmp_path / "fused.onnx", tmp_path / "quantized.onnx"
+    optimize_model(MiniLM.exported(), opt_level=0).save_model_to_file(str(fused))
+    feeds = MiniLM.feeds(*MiniLM.sizes[1])
+    expected = runtime(fused, feeds)["last_hidden_state"]
+    assert_near(import_onnx(fused).output(feeds)["last_hidden_state"], expected)
+    quantize_dynamic(
+        fused,
+        quantized,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        reduce_range=True,
+    )
+    model = onnx.load(quantized)
+    assert "QAttention" in {node.op_type for node in model.graph.node}
+    assert_quantized_alike(model, feeds, "DynamicQuantizeLinear")
 
 
 def test_scales_are_no_weights():

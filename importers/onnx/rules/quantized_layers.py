@@ -4,16 +4,19 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from samediff import ops
 from samediff.errors import ModelFormatError
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import number_of
+from samediff.importers.onnx.rules.fused_attention import attention
+from samediff.importers.onnx.rules.fused_layers import embed_layer_normalization
 from samediff.importers.onnx.rules.pooling import average_pool, global_average_pool
 from samediff.importers.onnx.rules.quantization import dequantize, quantize
 from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers
+from samediff.importers.rules import Use
 
 Input: TypeAlias = SDVariable | None
 
@@ -115,3 +118,53 @@ def _average_pool(
         strides=strides,
     )
     return _pooled(pool, channels_last, x, *rest)
+
+
+@ONNX.rule("com.microsoft.QAttention", dtypes=lambda inputs, _: [inputs[2].dtype] * 2)
+def _attention(
+    x: SDVariable,
+    w: SDVariable,
+    bias: SDVariable,
+    x_scale: SDVariable,
+    w_scale: SDVariable,
+    mask_index: Input = None,
+    x_zero: Input = None,
+    w_zero: Input = None,
+    past: Input = None,
+    *,
+    node: Use,
+    num_heads: int,
+    do_rotary: Literal[0] = 0,
+    mask_filter_value: float = -10000.0,
+    past_present_share_buffer: Literal[0] = 0,
+    scale: float = 0.0,
+    unidirectional: Flag = 0,
+) -> list[SDVariable]:
+    return attention(
+        dequantize(x, x_scale, x_zero),
+        dequantize(w, w_scale, w_zero),
+        bias,
+        mask_index,
+        past,
+        node=node,
+        num_heads=num_heads,
+        mask_filter_value=mask_filter_value,
+        scale=scale,
+        unidirectional=unidirectional,
+    )
+
+
+@ONNX.rule("com.microsoft.QEmbedLayerNormalization")
+def _embed_layer_normalization(
+    ids: SDVariable, segment_ids: Input = None, *rest: Input, epsilon: float = 1e-12
+) -> list[SDVariable]:
+    """`rest` holds five tensors of weights, the mask, and their scales and then zero points."""
+    if len(rest) != 16:
+        raise ModelFormatError(f"expected 18 inputs, got {len(rest) + 2}")
+    triples = zip(rest[:5], rest[6:11], rest[11:], strict=True)
+    words, positions, segments, gain, shift = (
+        None if triple[0] is None else _decoded(*triple)[0] for triple in triples
+    )
+    return embed_layer_normalization(
+        ids, segment_ids, words, positions, segments, gain, shift, rest[5], epsilon=epsilon
+    )[:2]

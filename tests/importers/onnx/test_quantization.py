@@ -189,6 +189,30 @@ def test_layers_on_codes(op_type, inputs, settings):
     support.compare(built, feeds, shapes=["open"])
 
 
+def test_attention_on_codes():
+    (x, x_scale, x_zero), (w, w_scale, w_zero) = quantized(2, 3, 8), quantized(8, 12, per=(12,))
+    inputs = x, w, floats(12), x_scale / 4, w_scale, np.array([3, 2], "int32"), x_zero, w_zero
+    quick("com.microsoft.QAttention", *inputs, num_heads=2, scale=0.3, tolerance=1e-4)
+    settings = {"num_heads": 2, "unidirectional": 1, "outputs": 2, "tolerance": 1e-4}
+    quick(
+        "com.microsoft.QAttention",
+        *inputs[:5],
+        None,
+        *inputs[6:],
+        floats(2, 2, 2, 4, 2),
+        **settings,
+    )
+
+
+def test_embedding_from_codes():
+    ids, shapes = codes(2, 3, dtype="int32") % 5, [(5, 8), (4, 8), (2, 8), (8,), (8,)]
+    weights, factors, zeros = zip(
+        *(quantized(*s, seed=i) for i, s in enumerate(shapes)), strict=True
+    )
+    inputs = ids, ids % 2, *weights, np.tri(2, 3, dtype="int32"), *factors, *zeros
+    quick("com.microsoft.QEmbedLayerNormalization", *inputs, outputs=2, epsilon=1e-5)
+
+
 @pytest.mark.parametrize(
     ("bits", "zeros"), [(2, None), (4, None), (4, codes(5, 2)), (4, scales(5, 3)), (8, codes(15))]
 )
