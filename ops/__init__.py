@@ -13,6 +13,7 @@ from samediff.graph.registry import (
 from samediff.graph.signature import Independent, Indices, Operand
 from samediff.ops import derivatives, namespaces
 from samediff.ops.custom import numpy_function
+from samediff.ops.elementwise import special  # noqa: F401 - no namespace holds its op
 from samediff.ops.gradient_support import chain
 
 # The namespaces, for use in the definition of an op.

@@ -148,7 +148,15 @@ class Graph:
         self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
     ) -> tuple[SDVariable, ...]:
         """The results of the op, on inputs whose dtypes already agree."""
-        return self.add_node(op, inputs, attributes, inference.infer(self, op, inputs, attributes))
+        try:
+            types = inference.infer(self, op, inputs, attributes)
+        except ValueNeeded as needed:
+            if needed.variable.graph is self.root:
+                raise
+            # A plan can wait only for its own variables. It will ask again when it gets this node.
+            with self.child(may_plan=False) as trial:
+                types = inference.infer(trial, op, inputs, attributes)
+        return self.add_node(op, inputs, attributes, types)
 
     def add_node(
         self,

@@ -218,3 +218,14 @@ def test_a_numpy_function_may_read_its_graph_but_not_write_it(sd):
     assert (sd.fit_batch({}), w.value) == (4, 1)
     with pytest.raises(GraphError, match="within a run"):
         poke(w).eval()
+
+
+def test_a_composite_that_computes_a_size_from_its_data_has_a_gradient(cpu_sd):
+    @ops.composite()
+    def leading_squares(x, count: ops.Indices):
+        return x[: ops.base.max(count)] ** 2
+
+    x, count = cpu_sd.var("x", [1.0, 2.0, 3.0]), cpu_sd.placeholder("count", (2,), "int64")
+    (slope,) = cpu_sd.gradients(leading_squares(x, count), [x])
+    assert slope.eval({"count": [2, 1]}).tolist() == [2, 4, 0]
+    assert slope.eval({"count": [0, 1]}).tolist() == [2, 0, 0]

@@ -25,9 +25,7 @@ def _truncated(x: SDVariable, target: DType) -> SDVariable:
 
 
 @TENSORFLOW.rule("Cast")
-def cast(
-    x: SDVariable, *, DstT: DType, SrcT: DType | None = None, Truncate: bool = False
-) -> SDVariable:
+def cast(x: SDVariable, *, DstT: DType, Truncate: bool = False) -> SDVariable:
     if Truncate and x.dtype in FLOATS and DstT in FLOATS:
         x = _truncated(x, DstT)
     return ops.base.cast(x, DstT)

@@ -7,15 +7,16 @@ import numpy as np
 
 from samediff import ops
 from samediff.errors import ArgumentError, ShapeError
-from samediff.graph.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
+from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT32, INT64, DType
 from samediff.graph.sizes import product
 from samediff.graph.variable import SDVariable
 from samediff.importers.distinct import distinct_slices
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, here
-from samediff.importers.tensorflow.rules.inputs import decided, dtype_of_input
+from samediff.importers.tensorflow.rules.inputs import decided, dtype_of_input, one_integer
 from samediff.ops.checks import checked
 from samediff.ops.reducing.counting import not_negative
+from samediff.ops.reducing.sorting import require_vector
 
 
 def _unique_dtypes(inputs: Sequence[SDVariable], attributes: Mapping[str, Any]) -> list[DType]:

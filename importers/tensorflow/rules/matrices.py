@@ -90,14 +90,14 @@ def log_determinant(a: SDVariable) -> list[SDVariable]:
 
 
 def _from_lower_triangle(a: SDVariable) -> SDVariable:
-    """TensorFlow reads only that of a symmetric matrix, yet gives it a symmetric gradient."""
-    mirrored = ops.linalg.tril(a) + ops.linalg.matrix_transpose(ops.linalg.tril(a, -1))
-    return with_gradient_of(a, mirrored)
+    """TensorFlow reads only that of a symmetric matrix."""
+    return ops.linalg.tril(a) + ops.linalg.matrix_transpose(ops.linalg.tril(a, -1))
 
 
 @TENSORFLOW.rule("Cholesky", "BatchCholesky")
 def cholesky(a: SDVariable) -> SDVariable:
-    return ops.linalg.cholesky(_from_lower_triangle(a))
+    """Its gradient is symmetric in TensorFlow, unlike that of the eigenvalues."""
+    return ops.linalg.cholesky(with_gradient_of(a, _from_lower_triangle(a)))
 
 
 @TENSORFLOW.rule("SelfAdjointEigV2", "BatchSelfAdjointEigV2")

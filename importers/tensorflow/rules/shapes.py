@@ -1,6 +1,5 @@
 """Reading and changing shapes, joining and splitting, and making tensors of a shape."""
 
-import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -111,7 +110,7 @@ def parallel_concat(*xs: SDVariable, shape: Sequence[int | None] | None = None) 
 
 
 @TENSORFLOW.rule("ConcatOffset", dtypes=lambda inputs, _: [shape.dtype for shape in inputs[1:]])
-def concat_offset(axis: Known, *shapes: SDVariable, shape_type: DType = INT32) -> list[SDVariable]:
+def concat_offset(axis: Known, *shapes: SDVariable) -> list[SDVariable]:
     """Where each part of a concatenation starts."""
     along = ops.base.stack(shapes)
     places = ops.base.arange(rank := ops.base.size(shapes[0]))
@@ -178,7 +177,7 @@ def roll(x: SDVariable, shifts: SDVariable, axes: Known) -> SDVariable:
 
 
 @TENSORFLOW.rule("Fill")
-def fill(shape: SDVariable, value: SDVariable, *, index_type: DType = INT32) -> SDVariable:
+def fill(shape: SDVariable, value: SDVariable) -> SDVariable:
     return ops.base.broadcast_to(ops.base.reshape(value, ()), shape)
 
 
@@ -190,11 +189,7 @@ def empty(shape: SDVariable, *, dtype: DType, init: bool = False) -> SDVariable:
 
 def count_of_steps(start: SDVariable, limit: SDVariable, delta: SDVariable) -> SDVariable:
     """``ceil((limit - start) / delta)``, where floats divide in their own dtype."""
-    if (
-        delta.type.known is None
-        or here().facts.equal(math.prod(delta.type.known.flat), 0) is not False
-    ):
-        delta = checked(delta, delta != 0, ArgumentError.__name__, "expected a delta that is not 0")
+    delta = checked(delta, delta != 0, ArgumentError.__name__, "expected a delta that is not 0")
     if start.dtype in FLOATS:
         return ops.base.cast(ops.math.ceil((limit - start) / delta), INT64)
     start, limit, delta = (ops.base.cast(value, INT64) for value in (start, limit, delta))

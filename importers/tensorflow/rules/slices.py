@@ -6,7 +6,6 @@ from typing import Any
 
 from samediff import ops
 from samediff.errors import ArgumentError, ShapeError
-from samediff.graph.dtypes import INT32, DType
 from samediff.graph.sizes import Size
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
@@ -14,13 +13,11 @@ from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, here
 from samediff.importers.tensorflow.rules.inputs import dtype_of_input, entry, integers
 from samediff.ops.arranging.shaping import require_shape
-from samediff.ops.primitives.views import window
+from samediff.ops.primitives.views import regroup, window
 
 
 @TENSORFLOW.rule("Slice")
-def slice_by_sizes(
-    x: SDVariable, begin: SDVariable, size: SDVariable, *, Index: DType = INT32
-) -> SDVariable:
+def slice_by_sizes(x: SDVariable, begin: SDVariable, size: SDVariable) -> SDVariable:
     """A size of -1 stands for the rest. Unlike Python's slices, this one must fit."""
     graph, facts = here(), here().facts
     require_shape("a begin", begin, (x.rank,))
@@ -36,7 +33,8 @@ def slice_by_sizes(
                 f"expected a slice within the shape {describe(facts, x.sizes)}, "
                 f"got the size {describe(facts, wanted)} from {describe(facts, starts)}"
             )
-    return window(x, starts, [1] * x.rank, lengths)
+    # Naming the sizes makes the rule wait for open ones, which the checks and the gradient need.
+    return window(regroup(x, x.sizes), starts, [1] * x.rank, lengths)
 
 
 def _with_key(apply: Callable[..., SDVariable]) -> Callable[..., SDVariable]:
@@ -53,7 +51,6 @@ def _with_key(apply: Callable[..., SDVariable]) -> Callable[..., SDVariable]:
         ellipsis_mask: int = 0,
         new_axis_mask: int = 0,
         shrink_axis_mask: int = 0,
-        Index: DType = INT32,
     ) -> SDVariable:
         key: list[Any] = []
         for i, step in enumerate(integers(strides)):

@@ -7,6 +7,7 @@ import cupy
 import numpy as np
 import scipy.fft
 import scipy.linalg
+import scipy.special
 
 from tests.cuda.stand_in import streams
 from tests.cuda.stand_in.signatures import like, replace, standing_in_for, unimported
@@ -149,6 +150,7 @@ def install(patch):
     for module, names in [
         (scipy.linalg, "lu_factor solve_triangular"),
         (scipy.fft, "fft ifft rfft irfft fftn ifftn rfftn"),
+        (scipy.special, "gammainc i0 i0e i1 i1e"),
     ]:
         part = unimported(name := f"cupyx.{module.__name__}")
         replace(patch, part, **counterparts(module, names))
