@@ -6,12 +6,16 @@ An op that takes any dtype gets a name of its own where it works on complex numb
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import attrs
 import numpy as np
 
-from samediff.errors import UnsupportedOpError
+from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.importers.foreign import ForeignGraph, ForeignNode
 from samediff.importers.tensorflow.nodes import Index
+from samediff.importers.tensorflow.values import read_fixed_shape
 
 COMPLEX_DTYPES = {"DT_COMPLEX64": np.dtype("complex64"), "DT_COMPLEX128": np.dtype("complex128")}
 _MARK = " with complex "
@@ -27,7 +31,23 @@ def complex_name(op_type: str, *attributes: str) -> str:
     return op_type + _MARK + " and ".join(attributes)
 
 
-_MARKED_TO_REAL = (complex_name("Cast", "SrcT"), complex_name("Shape", "T"))
+_MARKED_TO_REAL = (
+    complex_name("Cast", "SrcT"),
+    *(complex_name(op_type, "T") for op_type in ("Rank", "Shape", "Size")),
+)
+
+
+def _stored(constant: ForeignNode) -> dict[str, Any]:
+    """The shape of a constant, and the pairs that it lists. The last stands for all after it."""
+    tensor, dtype = constant.attributes["value"], constant.attributes["dtype"]
+    shape, part = read_fixed_shape(tensor.tensor_shape), np.finfo(dtype).dtype
+    listed = np.array(tensor.scomplex_val or tensor.dcomplex_val or [0, 0], part).tobytes()
+    raw = tensor.tensor_content or listed
+    if len(raw) % dtype.itemsize or len(raw) > max(math.prod(shape), 1) * dtype.itemsize:
+        raise ModelFormatError(
+            f"expected a {dtype} tensor of shape {shape} in {constant.name!r}, got {len(raw)} bytes"
+        )
+    return {"pairs": np.frombuffer(raw, part).reshape(-1, 2), "shape": shape}
 
 
 def marked(node: ForeignNode) -> ForeignNode:
@@ -39,6 +59,8 @@ def marked(node: ForeignNode) -> ForeignNode:
     }
     if not parts:
         return node
+    if node.op_type == "Const":
+        return attrs.evolve(node, op_type=complex_name("Const", "dtype"), attributes=_stored(node))
     keeps_name = node.op_type in ("Identity", *_TO_COMPLEX, *_TO_REAL)
     op_type = node.op_type if keeps_name else complex_name(node.op_type, *sorted(parts))
     return attrs.evolve(node, op_type=op_type, attributes={**node.attributes, **parts})

@@ -68,7 +68,7 @@ def special_function(xs: Sequence[Operand], function: str, by: int | None = None
 def _special_function(xp: Any, *xs: Any, function: str, by: int | None) -> Any:
     routine, wide = getattr(scipy_module(xp, "special"), function), [x.astype(FLOAT64) for x in xs]
     if by is None:
-        return xp.asarray(routine(*wide), xs[0].dtype)
+        return xp.asarray(routine(*wide)).astype(xs[0].dtype)
     room = wide[by] - (function == "zeta")  # How far the parameter is from the end of its range.
     step = _RELATIVE_STEP * xp.minimum(room, xp.sqrt(room))
 
@@ -78,7 +78,7 @@ def _special_function(xp: Any, *xs: Any, function: str, by: int | None) -> Any:
         )
         return routine(*above) - routine(*below)
 
-    return xp.asarray((8 * rise(step) - rise(2 * step)) / (12 * step), xs[0].dtype)
+    return xp.asarray((8 * rise(step) - rise(2 * step)) / (12 * step)).astype(xs[0].dtype)
 
 
 @special_function.do_diff

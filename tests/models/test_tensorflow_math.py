@@ -393,7 +393,14 @@ for flags in both("signed_input", "range_given", "narrow_range"):
     op("QuantizeAndDequantizeV2", LEVELS, input_min=-1.0, input_max=2.0, num_bits=4, **flags)
 op("QuantizeAndDequantizeV3", LEVELS, input_min=-2.0, input_max=1.0, num_bits=5)
 op("QuantizeAndDequantizeV4", LEVELS, input_min=-1.0, input_max=2.0, range_given=True)
-op("QuantizeAndDequantizeV3", LEVELS, input_min=[-1.0, 0, -2], input_max=[1, 2, 0.3], num_bits=6, axis=1)
+op(
+    "QuantizeAndDequantizeV3",
+    LEVELS,
+    input_min=[-1.0, 0, -2],
+    input_max=[1, 2, 0.3],
+    num_bits=6,
+    axis=1,
+)
 op("QuantizeAndDequantizeV2", LEVELS, input_min=0.0, input_max=0.0, round_mode="HALF_UP")
 op("QuantizeAndDequantizeV2", X, input_min=[0.0] * 3, input_max=[0.0] * 3, axis=0)
 
@@ -445,16 +452,30 @@ def of_complex(name, function, *arrays, **options):
     case(f"complex {name}", parts, *arrays, **options)
 
 
-for name in "fft ifft fft2d ifft3d".split():
+for name in ["fft", "ifft", "fft2d", "ifft3d"]:
     of_complex(name, getattr(signal, name), CUBE)
-of_complex("arithmetic", lambda a, b: tf.exp(a) * tf.math.conj(b) / (a - b) + -b, X, CUBE)
+of_complex(
+    "arithmetic",
+    lambda a, b: (
+        tf.exp(a) * tf.math.conj(b) / (a - b)
+        + -b * [1j, 2, 3, 4]
+        + tf.constant(2j, "complex64", [3, 1])
+    ),
+    X,
+    CUBE,
+)
 of_complex("moves", lambda z: tf.transpose(tf.concat([z, z[..., ::-2]], -1))[:, None], X)
 of_complex("lists", lambda z: tf.stack(tf.split(tf.gather(z, [0, 3], axis=1), 2, -1), -1), X)
 of_complex("sum", lambda z: tf.reshape(tf.reduce_sum(z, -1), tf.shape(z)[:1]), X)
 of_complex("cast", lambda z: tf.cast(tf.cast(tf.cast(z, "complex128"), "float32"), "complex64"), X)
 case("complex stft", lambda x: tf.abs(signal.stft(x, 16, 8, pad_end=True)), WAVE)
 case("complex angle", lambda x: tf.math.angle(signal.rfft(x, [7])[:, 1:]), X)
-case("complex round trip", lambda x: signal.irfft2d(signal.rfft2d(x, [4, 3]), [4, 5]), CUBE, gradient=False)
+case(
+    "complex round trip",
+    lambda x: signal.irfft2d(signal.rfft2d(x, [4, 3]), [4, 5]),
+    CUBE,
+    gradient=False,
+)
 case("complex inverse_stft", lambda x: signal.inverse_stft(signal.stft(x, 16, 8), 16, 8), WAVE)
 case("complex dct", lambda x: signal.dct(x, norm="ortho"), X, declarations=DECLARATIONS[:2])
 

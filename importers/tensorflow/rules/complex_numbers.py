@@ -1,13 +1,12 @@
 """Fourier transforms, and the ops that lead from their complex results to real ones."""
 
 import functools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
-from typing import Literal
-from samediff.graph.dtypes import BOOL
 from samediff import ops
-from samediff.graph.dtypes import FLOAT32, FLOATS, INT32, DType
+from samediff.graph.dtypes import BOOL, FLOATS, INT32, Array, DType
 from samediff.graph.inference import as_tuple
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
@@ -22,6 +21,12 @@ _LINEAR = (
     "Add AddN AddV2 ConcatV2 ExpandDims Mean Neg Pack Pad Reshape ReverseV2 Roll SelectV2 Slice "
     "Split SplitV Squeeze StridedSlice Sub Sum Tile Transpose Unpack ZerosLike"
 )
+
+
+@TENSORFLOW.rule(complex_name("Const", "dtype"))
+def constant(*, pairs: Array, shape: tuple[int, ...]) -> SDVariable:
+    places = ops.math.minimum(ops.base.arange(math.prod(shape)), len(pairs) - 1)
+    return ops.base.gather(pairs, ops.base.reshape(places, shape))
 
 
 @TENSORFLOW.rule("Complex")
@@ -72,6 +77,16 @@ def cast_to_real(z: SDVariable, *, DstT: DType, Truncate: Literal[False] = False
 @TENSORFLOW.rule(complex_name("Shape", "T"))
 def shape_of(z: SDVariable, *, out_type: DType = INT32) -> SDVariable:
     return shapes.shape_of(z, out_type=out_type)[:-1]
+
+
+@TENSORFLOW.rule(complex_name("Size", "T"))
+def size_of(z: SDVariable, *, out_type: DType = INT32) -> SDVariable:
+    return shapes.size_of(z, out_type=out_type) // 2
+
+
+@TENSORFLOW.rule(complex_name("Rank", "T"))
+def rank_of(z: SDVariable) -> SDVariable:
+    return shapes.rank_of(z) - 1
 
 
 @TENSORFLOW.rule(complex_name("Mul", "T"))

@@ -2,6 +2,7 @@
 
 import operator
 import sys
+import types
 
 import cupy
 import numpy as np
@@ -150,11 +151,12 @@ def install(patch):
     for module, names in [
         (scipy.linalg, "lu_factor solve_triangular"),
         (scipy.fft, "fft ifft rfft irfft fftn ifftn rfftn"),
-        (scipy.special, "gammainc i0 i0e i1 i1e"),
     ]:
         part = unimported(name := f"cupyx.{module.__name__}")
         replace(patch, part, **counterparts(module, names))
         patch.setitem(sys.modules, name, part)
+    special = types.SimpleNamespace(**counterparts(scipy.special, "gammainc i0 i0e i1 i1e"))
+    patch.setitem(sys.modules, "cupyx.scipy.special", special)
     replace(patch, cupy.lib.stride_tricks, as_strided=on_device(np.lib.stride_tricks.as_strided))
     replace(
         patch,
