@@ -50,6 +50,7 @@ class OnnxGraph(Graph):
         self.facts = OpenFacts(lambda: self.current.is_planning)
         self.values: dict[SDVariable, Value] = {}
         self.scope = Scope()
+        self.has_holes = False  # Whether a list may lack items that are not a gradient's.
         self._constants: dict[Hashable, Value] = {}
 
     def literal(self, array: Array) -> SDVariable:
@@ -190,6 +191,10 @@ class OnnxGraph(Graph):
         if len(parts) > 1:
             return self.node("Concat", *parts, axis=0)
         return parts[0] if parts else self.constant([], INT64)
+
+    def size_in(self, count: Tensor) -> Size:
+        """The only element of an integer tensor that is never negative."""
+        return self.facts.size_from(Element(self.value_of(count), 0, is_negated=False))
 
     def scalar(self, size: Size) -> Value:
         size = self.facts.resolve(size)

@@ -18,7 +18,7 @@ from samediff.graph.types import TensorType, UnknownRank, common_type
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph, Tensor
 from samediff.importers.onnx.export.questions import Question, Undecided
-from samediff.importers.onnx.export.values import compute_the_same
+from samediff.importers.onnx.export.values import Value, compute_the_same
 
 Declare: TypeAlias = Callable[[], Sequence[SDVariable]]
 
@@ -50,7 +50,7 @@ def decide(onnx: OnnxGraph, declare: Declare, depth: int = 0) -> Sequence[SDVari
         no = _supposing(onnx, question, False, declare, depth)
         yes = no and _supposing(onnx, question, True, declare, depth)
         if no and yes:
-            return _either(onnx, question, yes, no)
+            return _merged(onnx, question, yes, no)
         onnx.facts.learn(question, no is None)
         onnx.inferred.clear()
 
@@ -68,7 +68,7 @@ def _supposing(
             return None
 
 
-def _either(onnx: OnnxGraph, question: Question, yes: Side, no: Side) -> list[SDVariable]:
+def _merged(onnx: OnnxGraph, question: Question, yes: Side, no: Side) -> list[SDVariable]:
     first, second = ([onnx.values[v] for v in side.results] for side in (yes, no))
     if compute_the_same(first, second, no.start):
         pairs = zip(second, _common_types(onnx, yes, no), strict=True)
@@ -83,12 +83,27 @@ def branch(onnx: OnnxGraph, condition: Tensor, yes: Side, no: Side) -> list[SDVa
     results = onnx.operation(
         "If",
         [onnx.value_of(condition)],
-        [type.dtype for type in types],
+        [onnx.values[result].dtype for result in yes.results],
         then_branch=onnx.closed(yes.start, [], yes.results),
         else_branch=onnx.closed(no.start, [], no.results),
     )
     start = min(yes.start, no.start)
     return [onnx.typed(value, type, start) for value, type in zip(results, types, strict=True)]
+
+
+def either(
+    onnx: OnnxGraph,
+    condition: Tensor,
+    type: TensorType,
+    if_true: Callable[[], Value],
+    if_false: Callable[[], Value],
+) -> Value:
+    """A `branch` for one value."""
+    sides = []
+    for make in if_true, if_false:
+        with onnx.body() as start:
+            sides.append(Side(start, [onnx.typed(make(), type)]))
+    return onnx.value_of(branch(onnx, condition, *sides)[0])
 
 
 def _common_types(onnx: OnnxGraph, yes: Side, no: Side) -> list[TensorType]:

@@ -15,10 +15,11 @@ from samediff.graph.sizes import Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors, nodes_for, replay
+from samediff.importers.onnx.export.forms.item_runs import as_optional, from_optional
 from samediff.importers.onnx.export.forms.lists import NO_NESTING
 from samediff.importers.onnx.export.lowering import UNKNOWN_RANK, ExportGraph, is_weight
 from samediff.importers.onnx.export.questions import Dimension
-from samediff.importers.onnx.export.values import Body, Value, all_operations
+from samediff.importers.onnx.export.values import OPTIONAL, Body, Value, all_operations
 from samediff.importers.onnx.export.writing import write_model
 
 if TYPE_CHECKING:
@@ -56,16 +57,16 @@ def _default_outputs(sd: SameDiff) -> list[SDVariable]:
 def _translated(source: NamedGraph, outputs: Sequence[SDVariable]) -> Body:
     onnx, needed = ExportGraph(source.default_float), set(ancestors(outputs))
     leaves = [v for v in source.variables if v in needed and v.node is None]
-    inputs = [v for v in leaves if v.variable_type is VariableType.PLACEHOLDER]
-    named_sizes: dict[Symbol, Size] = {}
-    copies = {variable: _input(onnx, variable, named_sizes) for variable in inputs}
+    inputs = {v: _input(v) for v in leaves if v.variable_type is VariableType.PLACEHOLDER}
+    open_sizes: dict[Symbol, Size] = {}
+    copies = {v: _fed(onnx, value, v.type, open_sizes) for v, value in inputs.items()}
     for variable in leaves:
         if variable.stored is not None and is_weight(variable):
             is_fixed = variable.variable_type is VariableType.CONSTANT
             copies[variable] = onnx.weight(variable.stored, is_fixed=is_fixed)
     if source.draws.key in needed:
         copies[source.draws.key] = _random_key(onnx)
-    declared = [*leaves, *(v for node in nodes_for(outputs) for v in node.outputs), *outputs]
+    declared = [*leaves, *(v for node in nodes_for(outputs) for v in node.outputs)]
     try:
         copies = dict(zip(declared, replay(onnx, declared, copies), strict=True))
     except SameDiffError as error:
@@ -73,34 +74,41 @@ def _translated(source: NamedGraph, outputs: Sequence[SDVariable]) -> Body:
 
     results: dict[Value, TensorType] = {}
     for variable in outputs:
-        value = onnx.values[copies[variable]]
-        is_itself = variable.variable_type is VariableType.PLACEHOLDER
-        if not is_itself and (value.operation is None or value in results):
-            (value,) = onnx.operation("Identity", [value], [value.dtype])
-        value.name = variable.name
-        results[value] = _output_type(onnx, variable, copies[variable])
-    taken = set(outputs)
+        copy = copies.pop(variable)
+        value = inputs.get(variable) or _output(onnx, variable, copy)
+        results[value] = _output_type(onnx, variable, copy)
     for variable, copy in copies.items():
-        if variable not in taken and onnx.values[copy].name is None:
+        if onnx.values[copy].name is None and variable not in inputs:
             onnx.values[copy].name = variable.name
-    return Body([(onnx.values[copies[v]], v.type) for v in inputs], [*results.items()], 0)
+    return Body([(value, v.type) for v, value in inputs.items()], [*results.items()], 0)
 
 
-def _input(onnx: ExportGraph, variable: SDVariable, named: dict[Symbol, Size]) -> SDVariable:
-    """Sizes of one name are equal, as they have to be in a feed."""
-    if variable.type.shape is None:
-        raise ShapeError(
-            f"ONNX needs the rank of the input {variable.name!r}, declared at {variable.origin}; "
-            "give it a shape, with None for each open size"
-        )
-    value, shape = Value(variable.dtype, name=variable.name), []
-    for axis, size in enumerate(variable.sizes):
-        if (symbol := sizes.as_symbol(size)) and symbol not in named:
-            named[symbol] = onnx.facts.size_from(Dimension(value, axis), symbol.name)
-        shape.append(named[symbol] if symbol else size)
-    return onnx.typed(
-        value, TensorType(variable.dtype, tuple(shape), element=variable.type.element)
-    )
+def _input(variable: SDVariable) -> Value:
+    _require_writable(variable.type, f"the input {variable.name!r}, declared at {variable.origin}")
+    return Value(OPTIONAL if variable.type.is_optional else variable.dtype, name=variable.name)
+
+
+def _fed(
+    onnx: ExportGraph, value: Value, type: TensorType, found: dict[Symbol, Size]
+) -> SDVariable:
+    """A size that inputs share is read from the first of them."""
+    if type.element:
+        return onnx.typed(from_optional(onnx, value, type) if type.is_optional else value, type)
+    shape = []
+    for axis, size in enumerate(type.shape or ()):
+        if (symbol := sizes.as_symbol(size)) and symbol not in found:
+            found[symbol] = onnx.facts.size_from(Dimension(value, axis), symbol.name)
+        shape.append(found[symbol] if symbol else size)
+    return onnx.shaped(value, shape)
+
+
+def _output(onnx: ExportGraph, variable: SDVariable, copy: SDVariable) -> Value:
+    """A value that can take the variable's name."""
+    value = as_optional(onnx, copy) if variable.type.is_optional else onnx.values[copy]
+    if value.operation is None or value.name is not None:
+        (value,) = onnx.operation("Identity", [value], [value.dtype])
+    value.name = variable.name
+    return value
 
 
 def _random_key(onnx: ExportGraph) -> SDVariable:
@@ -130,7 +138,13 @@ def _require_forms(graph: Body) -> None:
     if lines:
         raise UnsupportedOpError(f"cannot export to ONNX:{''.join(lines)}")
     for value, type in graph.results:
-        if type.element and type.element.element:
-            raise UnsupportedOpError(f"cannot export {value.name!r}: {NO_NESTING}")
-        if type.shape is None:
-            raise ShapeError(f"ONNX needs the rank of the output {value.name!r}; reshape it")
+        _require_writable(type, f"the output {value.name!r}")
+
+
+def _require_writable(type: TensorType, what: str) -> None:
+    if type.element and type.element.element:
+        raise UnsupportedOpError(f"cannot export {what}: {NO_NESTING}")
+    if type.shape is None:
+        raise ShapeError(
+            f"ONNX needs the rank of {what}; give it a shape, with None for each open size"
+        )

@@ -11,6 +11,7 @@ import attrs
 from samediff.graph import sizes
 from samediff.graph.facts import Facts
 from samediff.graph.sizes import Expr, Size, Symbol
+from samediff.graph.types import public_shape
 from samediff.importers.onnx.export.values import Value, next_serial
 
 _BEYOND_ALL_SIZES = 2**31 - 1
@@ -115,7 +116,13 @@ class OpenFacts(Facts):
             return None if type(a) is type(b) else a if isinstance(a, int) else b
         if not self.is_bound(a) or not self.is_bound(b):
             return sizes.open_size()
-        return self.size_from(Broadcast(self._members(a) | self._members(b)))
+        members = self._members(a) | self._members(b)
+        kept = frozenset(m for m in members if not any(_is_clamped(m, other) for other in members))
+        if len(kept) == 1:
+            return next(iter(kept))
+        # The inputs of an imported model give one name to sizes that need not be equal.
+        name, *others = set(public_shape(tuple(kept)))
+        return self.size_from(Broadcast(kept), None if others or name is None else str(name))
 
     def _members(self, size: Expr) -> frozenset[Expr]:
         source = self.sources.get(symbol) if (symbol := sizes.as_symbol(size)) else None
@@ -216,6 +223,12 @@ class OpenFacts(Facts):
             yield next_serial()
         finally:
             self.solved, self._answers = before
+
+
+def _is_clamped(size: Expr, whole: Expr) -> bool:
+    """Whether it is `whole` up to a limit, as a slice of a table of positions is."""
+    limit = sizes.substitute(size, lambda _: _BEYOND_ALL_SIZES)
+    return size != whole and limit != 0 and size == sizes.minimum(whole, limit)
 
 
 def parts_of(source: Source) -> list[Size]:

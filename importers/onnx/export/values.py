@@ -7,9 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
+import numpy as np
 
 from samediff.graph.dtypes import Array, DType
 from samediff.graph.types import TensorType
+
+OPTIONAL: DType = np.dtype("V1")
+"""The dtype of an ONNX optional. Between the inputs and the outputs, such a value is a list."""
 
 next_serial = itertools.count().__next__
 

@@ -19,7 +19,7 @@ from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import INT64, Array, is_narrow
 from samediff.graph.types import TensorType, public_shape
 from samediff.importers.onnx.dtypes import number_of
-from samediff.importers.onnx.export.values import Body, Operation, Value, all_operations
+from samediff.importers.onnx.export.values import OPTIONAL, Body, Operation, Value, all_operations
 
 Bytes: TypeAlias = bytes | memoryview
 
@@ -134,7 +134,10 @@ def _all_values(graph: Body) -> Iterator[Value]:
 
 def _graph(body: Body, name: str, names: _Names) -> onnx.GraphProto:
     inputs, outputs = (
-        [helper.make_value_info(names[value], _type(type)) for value, type in described]
+        [
+            helper.make_value_info(names[value], _type(type, value.dtype == OPTIONAL))
+            for value, type in described
+        ]
         for described in (body.parameters, body.results)
     )
     return helper.make_graph([_node(o, names) for o in body.operations], name, inputs, outputs)
@@ -146,6 +149,8 @@ def _node(operation: Operation, names: _Names) -> onnx.NodeProto:
     def attribute(key: str, value: Any) -> Any:
         if isinstance(value, Body):
             return _graph(value, f"{outputs[0]}/{key}", names)
+        if isinstance(value, TensorType):
+            return _type(value)
         return number_of(value) if isinstance(value, np.dtype) else value
 
     return helper.make_node(
@@ -157,7 +162,9 @@ def _node(operation: Operation, names: _Names) -> onnx.NodeProto:
     )
 
 
-def _type(type: TensorType) -> onnx.TypeProto:
+def _type(type: TensorType, is_optional: bool = False) -> onnx.TypeProto:
+    if is_optional:
+        return helper.make_optional_type_proto(_type(type.item))
     if type.element is not None:
         item = INT64 if type.element.element else type.element.dtype  # See `forms.lists`.
         return helper.make_sequence_type_proto(_type(TensorType(item, None)))

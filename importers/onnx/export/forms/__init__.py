@@ -10,6 +10,7 @@ from samediff.importers.onnx.export.forms import (  # noqa: F401 - they register
     fourier,
     functions,
     images,
+    item_runs,
     lists,
     matrices,
     networks,

@@ -11,7 +11,7 @@ from samediff.graph.sizes import Size
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.importers.onnx.export.building import OnnxGraph, Tensor
+from samediff.importers.onnx.export.building import OnnxGraph
 from samediff.importers.onnx.export.deciding import INVALID_SIZES, NO_FORM, Side, branch
 from samediff.importers.onnx.export.forms.table import form
 from samediff.importers.onnx.export.values import Value
@@ -44,36 +44,42 @@ def _cond(
 
 def loop(
     onnx: OnnxGraph,
-    count: Size | Tensor | None,
+    count: Size | SDVariable | None,
     condition: SDVariable | None,
     initial: Sequence[SDVariable],
     step: Step,
 ) -> list[SDVariable]:
     """The last state, and then the stacked rows, which need a `count` that is a size."""
-    carried = CarriedTypes(onnx, [variable.type for variable in initial])
-    while True:
+    carried, bodies = CarriedTypes(onnx, [variable.type for variable in initial]), []
+    is_settled = False
+    while not is_settled:
         with onnx.body() as start:
             types = [TensorType(INT64, ()), TensorType(BOOL, ()), *carried.types]
-            parameters = [onnx.typed(Value(type.dtype), type) for type in types]
-            goes_on, *results = step(parameters[0], parameters[2:])
-            loosened = dict(zip((p.type for p in parameters[2:]), carried.types, strict=True))
+            number, _, *state = parameters = [onnx.typed(Value(t.dtype), t) for t in types]
+            goes_on, *results = step(number, state)
+            bodies.append(onnx.closed(start, parameters, [goes_on, *results]))
+            unchanged = dict(zip((v.type for v in state), carried.types, strict=True))
             with onnx.child(may_plan=False):
-                if carried.cover([loosened.get(v.type.plain, v.type) for v in results]):
-                    body = onnx.closed(start, parameters, [goes_on, *results])
-                    break
-    limit = count if count is None or isinstance(count, SDVariable | Value) else onnx.scalar(count)
+                is_settled = carried.cover([unchanged.get(v.type.plain, v.type) for v in results])
+    limit = count if count is None or isinstance(count, SDVariable) else onnx.scalar(count)
     inputs = [x if x is None else onnx.value_of(x) for x in (limit, condition, *initial)]
-    values = onnx.operation("Loop", inputs, [v.dtype for v in results], body=body)
+    values = onnx.operation("Loop", inputs, [v.dtype for v in results], body=bodies[-1])
     outputs = [*map(onnx.typed, values, carried.types)]
-    for value, row in zip(values[len(initial) :], results[len(initial) :], strict=True):
-        assert not isinstance(count, SDVariable | Value | None)
-        type = onnx.bound(value, with_rows(count, row.type), start)
-        if type.shape is not None and not all(isinstance(size, int) for size in type.shape[1:]):
-            # Without a single pass, the loop cannot tell the rows' sizes.
-            outputs.append(onnx.typed(onnx.node("Reshape", value, type.shape, allowzero=1), type))
-        else:
-            outputs.append(onnx.typed(value, type))
+    for i in range(len(initial), len(values)):
+        assert not isinstance(count, SDVariable | None)
+        # All rows are like the first, whose sizes follow from the initial state.
+        _, first = bodies[0].results[1 + i]
+        row = results[i].type if first.shape is None else first
+        outputs.append(_stacked(onnx, values[i], with_rows(count, row), bodies[0].start))
     return outputs
+
+
+def _stacked(onnx: OnnxGraph, value: Value, type: TensorType, start: int) -> SDVariable:
+    """Without a single pass, a loop cannot tell the sizes of its rows."""
+    type = onnx.bound(value, type, start)
+    if type.shape is not None:
+        value = onnx.node("Reshape", value, type.shape, allowzero=1)
+    return onnx.typed(value, type)
 
 
 def true(onnx: OnnxGraph) -> SDVariable:

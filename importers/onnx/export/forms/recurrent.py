@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from samediff.graph import sizes
 from samediff.graph.dtypes import INT32
+from samediff.graph.operands import as_variable
+from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph
 from samediff.importers.onnx.export.forms.table import form
 from samediff.importers.onnx.export.kernels import has_kernel
 from samediff.ops.elementwise.casting import convert
 from samediff.ops.elementwise.logic import where
-from samediff.ops.primitives.views import expand, join, move_axis, narrow, regroup
+from samediff.ops.primitives.views import expand, join, move_axis, narrow, regroup, unwindow, window
 
 # Where ONNX's gates lie among ours.
 _LSTM_GATES, _PEEPHOLES, _GRU_GATES = (0, 3, 1, 2), (0, 2, 1), (1, 0, 2)
@@ -41,29 +44,33 @@ def _layer(
     (batch, steps, _), hidden = x.sizes, weights[1].sizes[1]
     if not has_kernel(op_type, x.dtype) or not isinstance(hidden, int):
         return None
-    if 0 in x.sizes:
-        return None
     zeros = expand.on(onnx)(np.zeros((), x.dtype), [len(order) * hidden])
+    # ONNX Runtime aborts on an empty batch, so there is at least one sequence and one step.
+    count, length = sizes.maximum(batch, 1), sizes.maximum(steps, 1)
     outputs, *last = onnx.nodes(
         op_type,
-        move_axis(x, 1, 0),
+        _padded(move_axis(x, 1, 0), length, count),
         *(_reordered(w, order) for w in weights),
         join([_reordered(zeros if b is None else b, order) for b in biases], 1),
-        None if lengths is None else convert(lengths, INT32),
-        *(None if part is None else regroup(part, (1, batch, hidden)) for part in initial),
+        None if lengths is None else _padded(convert(lengths, INT32), count),
+        *(None if v is None else regroup(_padded(v, count), (1, count, hidden)) for v in initial),
         *others,
         dtypes=[None] * (1 + len(initial)),
         hidden_size=hidden,
         **given,
     )
-    state = [regroup(onnx.shaped(part, (1, batch, hidden)), (batch, hidden)) for part in last]
-    if lengths is not None:
-        # An empty sequence keeps its state, for which ONNX gives zeros.
-        is_empty = regroup(lengths == 0, (batch, 1))
-        pairs = zip(initial, state, strict=True)
-        state = [new if old is None else where(is_empty, old, new) for old, new in pairs]
-    rows = regroup(onnx.shaped(outputs, (steps, 1, batch, hidden)), (steps, batch, hidden))
-    return [move_axis(rows, 0, 1), *state]
+    # A sequence without steps keeps its state.
+    is_empty = (as_variable(onnx, steps) if lengths is None else regroup(lengths, (batch, 1))) == 0
+    state = []
+    for old, part in zip(initial, last, strict=True):
+        new = narrow(regroup(onnx.shaped(part, (1, count, hidden)), (count, hidden)), 0, 0, batch)
+        state.append(where(is_empty, 0 if old is None else old, new))
+    rows = regroup(onnx.shaped(outputs, (length, 1, count, hidden)), (length, count, hidden))
+    return [move_axis(window(rows, [0] * 3, [1] * 3, (steps, batch, hidden)), 0, 1), *state]
+
+
+def _padded(x: SDVariable, *leading: Size) -> SDVariable:
+    return unwindow(x, [0] * x.rank, [1] * x.rank, (*leading, *x.sizes[len(leading) :]))
 
 
 def _direction(reverse: bool) -> str:

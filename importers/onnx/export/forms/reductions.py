@@ -97,8 +97,7 @@ def _untake(
 
 @form("last_occurrences")
 def _last_occurrences(onnx: OnnxGraph, indices: SDVariable) -> SDVariable:
-    count = maximum(reduce(indices, "max", [0]), -1) + 1
-    length = sizes.positive_part(onnx.facts.element(onnx.value_of(count), 0))
+    length = onnx.size_in(maximum(reduce(indices, "max", [0]), -1) + 1)
     return maximum(untake(iota.on(onnx)(*indices.sizes) + 1, indices, 0, length, "max"), 0)
 
 

@@ -22,6 +22,7 @@ from samediff.ops.spatial.sliding import (
     PerAxis,
     from_channels_first,
     grown,
+    is_bare,
     margins_for,
     per_axis,
     to_channels_first,
@@ -29,9 +30,13 @@ from samediff.ops.spatial.sliding import (
 )
 
 
+def _befores_and_afters(margins: Margins) -> list[Size]:
+    return [pair[side] for side in (0, 1) for pair in margins]
+
+
 def _pads(margins: Margins) -> list[Size] | None:
     """As an attribute, if they are fixed."""
-    pads = [pair[side] for side in (0, 1) for pair in margins]
+    pads = _befores_and_afters(margins)
     return pads if all(isinstance(n, int) and n >= 0 for n in pads) else None
 
 
@@ -119,7 +124,6 @@ def _pooled(
     pads, count = _pads(pool.margins or ((0, 0),) * len(pool.kernel)), len(pool.kernel)
     if (
         pads is None
-        or x.dtype not in FLOATS
         or not has_kernel(op_type, x.dtype)
         or not count == x.rank - 2 <= 3
         or not all(isinstance(size, int) for size in pool.kernel)
@@ -143,17 +147,22 @@ def _window_max(
     margins: Margins,
     offsets: SDVariable | None,
 ) -> SDVariable | None:
-    if offsets is not None:
+    if offsets is not None or x.dtype not in FLOATS:
         return None
-    pool = Pool(kernel, tuple(strides), tuple(dilations) or (1,) * len(kernel), margins)
+    if (
+        len(kernel) == x.rank - 1 > 1
+        and (kernel[-1], strides[-1]) == (1, 1)
+        and is_bare(margins[-1:])
+    ):
+        # The channels come last.
+        spatial = kernel[:-1], strides[:-1], dilations[:-1], margins[:-1]
+        y = _window_max(onnx, to_channels_first(x, True), *spatial, None)
+        return None if y is None else from_channels_first(y, True)
     if _pads(margins) is None:
-        # Margins that depend on open sizes cannot be an attribute.
-        pads = [*(0 for _ in x.sizes[len(margins) :]), *(before for before, _ in margins)]
-        pads += [*(0 for _ in x.sizes[len(margins) :]), *(after for _, after in margins)]
-        if x.dtype not in FLOATS:
-            return None
-        x = onnx.shaped(onnx.node("Pad", x, pads, float("-inf")), grown(x.sizes, margins))
-        pool = Pool(pool.kernel, pool.strides, pool.dilations, ())
+        all_axes = ((0, 0),) * (x.rank - len(margins)) + margins
+        padded = onnx.node("Pad", x, _befores_and_afters(all_axes), float("-inf"))
+        x, margins = onnx.shaped(padded, grown(x.sizes, margins)), ()
+    pool = Pool(kernel, tuple(strides), tuple(dilations) or (1,) * len(kernel), margins)
     return _pooled(onnx, "MaxPool", x, pool)
 
 

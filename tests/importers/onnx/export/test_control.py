@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto, helper
 
 from samediff import UnsupportedOpError
+from samediff.importers import import_onnx
+from tests.importers.onnx.export.support import Exported
 from tests.importers.onnx.export.test_sizes import floats
+from tests.importers.onnx.support import model, node
 
 
 def test_a_branch_runs_only_if_it_is_taken(sd, export):
@@ -127,3 +131,17 @@ def test_sub_functions(sd, export):
     layer = sd.function(lambda h: sd.nn.gelu(h @ w))
     y = sd.recompute(lambda h: layer(layer(h)), x)
     export([y, *sd.gradients(y * y, [x, w])]).check(x=floats(2, 3))
+
+
+def test_imported_sequences_and_optionals(path):
+    tensor = helper.make_tensor_type_proto(TensorProto.FLOAT, [2])
+    types = {"maybe": helper.make_optional_type_proto(tensor), "items": [floats(2)]}
+    nodes = [
+        node("OptionalHasElement", "maybe", "is_given"),
+        node("Identity", "maybe", "same"),
+        node("SequenceErase", "items", "fewer"),
+    ]
+    sd = import_onnx(model(nodes, types, "is_given same fewer"), backend="numpy")
+    exported = Exported(sd, path)
+    for maybe in floats(2), None:
+        exported.check(maybe=maybe, items=[floats(2), floats(2, seed=1)])

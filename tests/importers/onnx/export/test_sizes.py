@@ -107,6 +107,19 @@ def test_same_padding_and_strides_on_images_of_any_size(sd, export):
         exported.check(x=floats(*shape, 2))
 
 
+def test_recurrent_layers_on_sequences_of_any_length(sd, export):
+    x, h = sd.placeholder("x", ("batch", "time", 3)), sd.placeholder("h", ("batch", 2))
+    lengths = sd.placeholder("lengths", ("batch",), "int64")
+    exported = export(
+        sd.rnn.lstm(x, floats(8, 3), floats(8, 2), floats(8), initial_h=h)
+        + sd.rnn.gru(x, floats(6, 3), floats(6, 2), initial_h=h, lengths=lengths, reverse=True)
+    )
+    assert {"LSTM", "GRU"} <= set(exported.op_types)
+    for time, counts in (4, [4, 0, 2]), (0, [0]), (2, []):
+        batch = len(counts)
+        exported.check(x=floats(batch, time, 3), h=floats(batch, 2), lengths=np.array(counts, int))
+
+
 def test_long_chains_of_slices(sd, export):
     y = x = sd.placeholder("x", (None,))
     for _ in range(150):
