@@ -214,6 +214,8 @@ def einsum(equation: str, operands: Sequence[Operand], *, name: Name = None) -> 
     factors = [f.only(_needed(factors, [i], output)) for i, f in enumerate(factors)]
     while len(factors) > 1:
         i, j = _best_pair(factors, output, sizes)
-        factors[i] = _product(factors[i], factors[j], _needed(factors, (i, j), output))
+        # With the result's last axis among the columns, its rows need no gathering.
+        a, b = sorted((factors[i], factors[j]), key=lambda f: set(output[-1:]) <= set(f.labels))
+        factors[i] = _product(a, b, _needed(factors, (i, j), output))
         del factors[j]
     return regroup(factors[0].ordered(output), [sizes[label] for label in output])

@@ -20,7 +20,7 @@ from samediff.ops.gradient_support import stop_gradient
 from samediff.ops.primitives.patches import patches, span, unpatch
 from samediff.ops.primitives.reduce import Reduction, neutral_element, reduce
 from samediff.ops.primitives.sources import iota
-from samediff.ops.primitives.views import expand, regroup
+from samediff.ops.primitives.views import expand, move_axis, regroup
 from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
@@ -169,6 +169,11 @@ def _window_max_diff(
     place = regroup(iota.on(x.graph)(count, INT32), kernel)
     is_maximum = pool.is_maximum(stop_gradient(x), out, offsets)
     first = pool.reduced(where(is_maximum, place, count), "min")
-    chosen = where(place == pool.spread(first), pool.spread(grad), 0)
+    # An axis along which no window reaches, such as the channels, stays the last in memory.
+    last = x.rank + len(kernel) - 1
+    inner = x.rank - 1 if kernel[-1] == 1 else last
+    operands = regroup(place, (*[1] * x.rank, *kernel)), pool.spread(first), pool.spread(grad)
+    place, first, grad = (move_axis(v, inner, last) for v in operands)
+    chosen = move_axis(where(place == first, grad, 0), last, inner)
     padded = unpatch(chosen, strides, pool.dilations, grown(x.sizes, margins))
     return without_margins(padded, margins), chosen

@@ -55,9 +55,10 @@ def fused_batch_norm(
     y = y if y.dtype == x.dtype else ops.base.cast(y, x.dtype)
     if not is_training or not any(node.outputs[1:]):
         return [y, *running]
-    others = [i for i in range(x.rank) if i != axis % x.rank]
-    count = ops.base.cast(ops.base.size(x, others), wide.dtype)
-    batch_mean, biased = ops.math.moments(wide, others)
+    before, after = (-1, 1) if axis == -1 else (ops.base.size(x, 0), -1)
+    grouped = ops.base.reshape(wide, [before, ops.base.size(scale), after])
+    count = ops.base.cast(ops.base.size(grouped, (0, 2)), wide.dtype)
+    batch_mean, biased = ops.math.moments(grouped, (0, 2))
     news = [batch_mean, biased * (count / ops.math.maximum(count - 1, 1))]
     if exponential_avg_factor == 1:  # The old statistics may be empty then.
         return [y, *news]
