@@ -1,12 +1,16 @@
 """What several test modules share."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+
+from samediff.backends import interpreter
 
 ROOT = Path(__file__).parent.parent
 
@@ -25,6 +29,16 @@ def assert_close(actual, expected, tolerance=1e-5):
 
 def normal(*shape, seed=0, dtype="float64"):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(dtype)
+
+
+@contextlib.contextmanager
+def counting_plans():
+    """A list that grows by one for each plan that is made meanwhile."""
+    made, specialize = [], interpreter.specialize
+    with mock.patch.object(
+        interpreter, "specialize", lambda *a, **k: made.append(1) or specialize(*a, **k)
+    ):
+        yield made
 
 
 def run_python(source, **environment):

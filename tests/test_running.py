@@ -6,22 +6,17 @@ import numpy as np
 import pytest
 
 from samediff import DTypeError, FeedError, GraphError, SameDiff, ShapeError, TrainingConfig, front
-from samediff.backends import interpreter
 from samediff.backends.backend import Backend
 from samediff.graph.op import composite
 from samediff.graph.signature import Operand
 from samediff.updaters import Adam, Sgd
-from tests.support import assert_close, normal
+from tests.support import assert_close, counting_plans, normal
 
 
 @pytest.fixture
-def plans(monkeypatch):
-    """Grows by one for each plan that is made."""
-    made, specialize = [], interpreter.specialize
-    monkeypatch.setattr(
-        interpreter, "specialize", lambda *a, **k: made.append(1) or specialize(*a, **k)
-    )
-    return made
+def plans():
+    with counting_plans() as made:
+        yield made
 
 
 def test_only_what_the_outputs_need_is_fed(sd):
