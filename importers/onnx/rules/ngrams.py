@@ -1,6 +1,5 @@
 """Counting the n-grams of integers."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Literal
 
@@ -12,7 +11,7 @@ from samediff.graph.dtypes import FLOAT32, INT64, Array
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import require_indices
+from samediff.importers.onnx.operands import require_indices, require_parallel
 from samediff.importers.onnx.scores import as_batch
 from samediff.importers.onnx.tables import position_in
 
@@ -49,29 +48,26 @@ def count_ngrams(
     pool_int64s: Sequence[int],
     weights: Sequence[float] = (),
 ) -> SDVariable:
-    """Weights go by the place in the result, as in ONNX Runtime and the reference evaluator."""
     vocabulary, pool = np.unique(np.array(pool_int64s, INT64), return_inverse=True)
-    parts = list(enumerate(np.split(pool, ngram_counts)[1:], 1))
-    counts = [len(part) // n for n, part in parts]
-    if any(len(part) % n for n, part in parts) or sum(counts) != len(ngram_indexes):
+    parts = dict(enumerate(np.split(pool, ngram_counts)[1:], 1))
+    firsts = np.cumsum([0, *(len(part) // n for n, part in parts.items())])
+    if any(len(part) % n for n, part in parts.items()) or firsts[-1] != len(ngram_indexes):
         raise ModelFormatError("expected whole n-grams in the pool, and an index for each")
     width, indexes = max(ngram_indexes, default=-1) + 1, np.array(ngram_indexes, INT64)
     require_indices("indexes of n-grams", indexes, width)
+    worths = np.array(weights if weights and mode != "TF" else [1] * len(indexes), FLOAT32)
+    require_parallel("weights and indexes", worths, indexes)
     tokens = position_in(vocabulary, cast_to(as_batch(x), INT64))
     rows = ops.base.size(tokens, 0)
+    # What matches no n-gram goes to a spare column.
     row_starts = ops.base.arange(rows)[:, None, None] * (width + 1)
     totals = ops.base.zeros([rows * (width + 1)], FLOAT32)
-    for (n, part), places in zip(
-        parts, np.split(indexes, [*itertools.accumulate(counts)]), strict=False
-    ):
+    for n, part in parts.items():
         if part.size and min_gram_length <= n <= max_gram_length:
-            gaps = max_skip_count + 1 if n > 1 else 1
+            gaps, own = max_skip_count + 1 if n > 1 else 1, slice(firsts[n - 1], firsts[n])
             found = _matches(tokens, part.reshape(-1, n), len(vocabulary), gaps)
-            cells = row_starts + ops.base.gather(np.append(places, width), found)
-            totals = ops.base.scatter(totals, cells, 1, reduction="sum")
+            cells = row_starts + ops.base.gather(np.append(indexes[own], width), found)
+            worth = ops.base.gather(np.pad(worths[own], (0, 1)), found)
+            totals = ops.base.scatter(totals, cells, worth, 0, None if mode == "IDF" else "sum")
     result = ops.base.reshape(totals, [rows, width + 1])[:, :width]
-    if mode == "IDF":
-        result = ops.math.minimum(result, 1)
-    if mode != "TF" and weights:
-        result = result * weights
     return result[0] if x.rank == 1 else result

@@ -35,7 +35,7 @@ def test_gather_nd_in_batches(batch_dims, indices):
 def test_scattering_replaces():
     indices, updates = np.array([[1, -1], [0, 1]]), X[:2, :2] + 5
     check("ScatterElements", X, indices, updates, axis=-1, gradient=True)
-    check("Scatter", X, abs(indices) + [0, 1] * np.eye(2, dtype=int)[0], updates, opset=9)
+    check("Scatter", X, np.array([[1, 2], [0, 1]]), updates, opset=9)
     check("ScatterND", CUBE, indices, X[:2], opset=11, gradient=True)
     check("ScatterND", CUBE, indices[:0], X[:0])
 

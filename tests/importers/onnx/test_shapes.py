@@ -7,7 +7,7 @@ import pytest
 
 from samediff import ModelFormatError, ShapeError
 from samediff.importers import import_onnx
-from tests.importers.onnx.support import Const, check, evaluator, one_node
+from tests.importers.onnx.support import Const, check, one_node
 from tests.support import normal
 
 X = normal(2, 3, 4, dtype="float32")
@@ -97,7 +97,7 @@ def test_split():
 @pytest.mark.parametrize("pads", [[1, 2, 0, 1], [-1, 1, 1, -1]])
 def test_padding_and_cropping(mode, pads):
     check("Pad", X, Const(pads), Const(7, "float32"), Const([-1, 1]), mode=mode, gradient=True)
-    check("Pad", X[0], np.array(pads), mode=mode, shapes=["open"])
+    check("Pad", X[0], np.array(pads), mode=mode, shapes=["unknown"], gradient=True)
 
 
 def test_padding_in_old_versions_and_of_other_dtypes():
@@ -135,9 +135,7 @@ def test_eye_like():
 def test_one_hot():
     indices, values = np.array([[0, -1], [5, -4]]), np.float32([2, 7])
     check("OneHot", indices, np.array(3), values, axis=1, gradient=True)
-    check(
-        "OneHot", np.float32([1.9, 0]), Const([2.5], "float32"), values, axis=0, reference=evaluator
-    )
+    check("OneHot", np.float32([1.9, 0]), Const([2.5], "float32"), values, axis=0)
     expected = [np.float32([[7, 2], [2, 2]])]
     check("OneHot", indices[0], Const(2), values, opset=9, expected=expected)
 

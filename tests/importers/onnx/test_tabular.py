@@ -73,6 +73,7 @@ def trees(prefix, targets, weights):
     """Two trees with all the kinds of test between them, and a third that is one leaf."""
     modes = ["LEQ", "GT", "NEQ", *[None] * 4, "GTE", "LT", "EQ", *[None] * 5]
     leaves = [(tree, leaf) for tree in (0, 5) for leaf in range(3, 7)] + [(6, 0)]
+    leaves += [(0, 3)] * (targets > 1)  # A second vote.
     return {
         "nodes_treeids": [0] * 7 + [5] * 7 + [6],
         "nodes_nodeids": [*range(7), *range(7), 0],
@@ -82,10 +83,10 @@ def trees(prefix, targets, weights):
         "nodes_truenodeids": [1, 3, 5, 0, 0, 0, 0] * 2 + [0],
         "nodes_falsenodeids": [2, 4, 6, 0, 0, 0, 0] * 2 + [0],
         "nodes_missing_value_tracks_true": [1, 0] * 7 + [0],
-        f"{prefix}_treeids": [tree for tree, _ in leaves] + [0],
-        f"{prefix}_nodeids": [leaf for _, leaf in leaves] + [3],
-        f"{prefix}_ids": [i % targets for i in range(9)] + [targets - 1],
-        f"{prefix}_weights": weights.tolist(),
+        f"{prefix}_treeids": [tree for tree, _ in leaves],
+        f"{prefix}_nodeids": [leaf for _, leaf in leaves],
+        f"{prefix}_ids": [i % targets for i in [*range(9), 1][: len(leaves)]],
+        f"{prefix}_weights": weights[: len(leaves)].tolist(),
     }
 
 
@@ -95,8 +96,11 @@ ROWS[ROWS == 2] = np.nan
 
 @pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
 def test_tree_regressor(aggregate):
-    forest = trees("target", 3, normal(10)) | {"base_values": [1.0, 2.0, 3.0], "n_targets": 3}
-    check("ai.onnx.ml.TreeEnsembleRegressor", ROWS, aggregate_function=aggregate, **forest)
+    for targets, base in [(3, {}), (1, {"base_values": [2.0]})]:
+        forest = trees("target", targets, normal(10)) | base | {"aggregate_function": aggregate}
+        check(
+            "ai.onnx.ml.TreeEnsembleRegressor", ROWS, n_targets=targets, shapes=["open"], **forest
+        )
 
 
 @pytest.mark.parametrize(
@@ -109,9 +113,7 @@ def test_tree_regressor(aggregate):
     ids=["three classes", "a forest's two", "boosting's two"],
 )
 def test_tree_classifier(scored, labels, weights, more):
-    forest = {
-        k: v[:9] if k.startswith("class") else v for k, v in trees("class", scored, weights).items()
-    }
+    forest = trees("class", scored, weights)
     check(
         "ai.onnx.ml.TreeEnsembleClassifier",
         ROWS,
