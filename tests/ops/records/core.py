@@ -78,7 +78,7 @@ def correlate(x, kernel, bias=None, stride=1, padding=0, dilation=1, groups=1):
 
 
 def convolve(x, kernel, geometry):
-    return correlate(x, kernel, None, *attrs.astuple(geometry))
+    return correlate(x, kernel, None, *attrs.astuple(geometry)[:4])
 
 
 def adjoint(linear_map, y, shape):
