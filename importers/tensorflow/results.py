@@ -36,6 +36,7 @@ _RESULTS = {
     "ShapeN": "output*N",
     "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits": "loss backprop",
     "SparseFillEmptyRows": "output_indices output_values empty_row_indicator reverse_index_map?",
+    "SparseReorder": "output_indices output_values",
     "SparseReshape": "output_indices output_shape",
     "Split SplitV": "output*num_split",
     "StatelessRandomGetKeyCounter": "key counter",

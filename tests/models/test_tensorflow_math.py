@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from samediff.backends import interpreter
 from samediff.importers import import_tensorflow
 from tests.importers.tensorflow.support import DECLARATIONS
 from tests.support import normal
 
 raw = tf.raw_ops
 CASES = []
-FIXED = {"declarations": DECLARATIONS[:1]}
+# TensorFlow cannot declare some graphs without the sizes, or without the ranks.
+FIXED, RANKED = DECLARATIONS[:1], DECLARATIONS[:2]
 
 
 def floats(*shape, seed=0):
@@ -120,8 +122,8 @@ op("ClipByValue", X, clip_value_min=-0.5, clip_value_max=0.3)
 op("ClipByValue", X, clip_value_min=0.5, clip_value_max=0.3, gradient=False)
 op("ApproximateEqual", array([1, 1, 1]), array([1.25, 1.5, 2]), tolerance=0.5)
 op("Equal", X, X[0], incompatible_shape_error=False)
-op("Equal", X, y=[1.0, 2.0], incompatible_shape_error=False, **FIXED)
-op("NotEqual", X, X[:2], incompatible_shape_error=False, **FIXED)
+op("Equal", X, y=[1.0, 2.0], incompatible_shape_error=False, declarations=FIXED)
+op("NotEqual", X, X[:2], incompatible_shape_error=False, declarations=FIXED)
 for condition in (X > 0, X[:, 0] > 0, np.array(True)):
     op("Select", condition, X, -X)
 
@@ -293,6 +295,37 @@ for flags in both("adjoint_a", "adjoint_b"):
     op("SparseTensorDenseMatMul", PLACES, X[:, 0], ints([4, 4], "int64"), floats(4, 4), **flags)
 op("RaggedRange", ints([0, 5, 9]), ints([3, 2, 1]), ints([2, 1, -3]), Tsplits=tf.int32)
 op("RaggedRange", array(0), array([0.3, 1]), array(0.1), gradient=False)
+op("SparseReorder", PLACES[::-1], X[:, 0], ints([3, 4], "int64"))
+op("SparseReshape", PLACES, ints([3, 4], "int64"), ints([2, -1, 3], "int64"))
+op("SparseFillEmptyRows", PLACES[::-1], X[:, 0], ints([5, 4], "int64"), array(7))
+for shape in (None, [2, 3, 4], [5, None, 4]):
+    case(
+        "ragged rows",
+        lambda x, splits, shape=shape: tf.RaggedTensor.from_row_splits(x, splits).to_tensor(
+            9, shape=shape
+        ),
+        X,
+        ints([0, 2, 2, 3]),
+        declarations=RANKED,
+    )
+case(
+    "ragged ids",
+    lambda x, outer, inner: tf.RaggedTensor.from_nested_value_rowids(x, [outer, inner]).to_tensor(),
+    floats(4),
+    ints([0, 2, 2]),
+    ints([0, 0, 2, 2]),
+    declarations=RANKED,
+)
+case(
+    "embedding_lookup_sparse",
+    lambda x, places, ids: tf.nn.safe_embedding_lookup_sparse(
+        x, tf.SparseTensor(places, ids, [4, 4])
+    ),
+    X,
+    PLACES,
+    ints([2, -1, 0], "int64"),
+    declarations=RANKED,
+)
 
 # Counting.
 op("UniqueWithCounts", array([3, np.nan, 1, 3, np.nan, 0, -0.0]), out_idx=tf.int64, gradient=False)
@@ -355,7 +388,7 @@ for k, align in [
 ]:
     packed = raw.MatrixDiagPartV3(input=CUBE, k=k, padding_value=7.0, align=align).numpy()
     op("MatrixDiagPartV3", CUBE, k=k, padding_value=7.0, align=align)
-    op("MatrixSetDiagV3", -CUBE, packed, k=k, align=align, **FIXED)
+    op("MatrixSetDiagV3", -CUBE, packed, k=k, align=align, declarations=FIXED)
     for rows, columns in [(-1, -1), (3, 4), (-1, 4)]:
         op(
             "MatrixDiagV3",
@@ -365,10 +398,10 @@ for k, align in [
             num_cols=columns,
             padding_value=2.0,
             align=align,
-            **FIXED,
+            declarations=FIXED,
         )
 op("MatrixDiagPartV2", CUBE, k=(-1, 2), padding_value=0.0, gradient=False)
-op("MatrixSetDiagV2", CUBE, floats(2, 2, 3), k=(1, 2), gradient=False, **FIXED)
+op("MatrixSetDiagV2", CUBE, floats(2, 2, 3), k=(1, 2), gradient=False, declarations=FIXED)
 op(
     "MatrixDiagV2",
     X,
@@ -377,7 +410,7 @@ op(
     num_cols=-1,
     padding_value=0.0,
     gradient=False,
-    **FIXED,
+    declarations=FIXED,
 )
 
 # Fake quantisation.
@@ -431,7 +464,7 @@ for dtype in ("int32", "int64"):
 
 # What Python's functions are made of.
 case("tensordot", lambda a, b: tf.tensordot(a, b, [[2], [1]]), CUBE, X)
-case("boolean_mask", lambda x: tf.boolean_mask(x, x[:, 0] > 0), X, declarations=DECLARATIONS[:2])
+case("boolean_mask", lambda x: tf.boolean_mask(x, x[:, 0] > 0), X, declarations=RANKED)
 case("repeat", lambda x, counts: tf.repeat(x, counts, 0), X, ints([2, 0, 1]))
 case("sequence_mask", tf.sequence_mask, ints([1, 3, 0]))
 case("sort", lambda x: tf.sort(x, 0), X)
@@ -439,6 +472,23 @@ case("eye", lambda x: tf.eye(tf.shape(x)[0], tf.shape(x)[1]), X)
 case("frame", lambda x: tf.signal.frame(x, 5, 2, pad_end=True), floats(2, 11))
 case("overlap_and_add", lambda x: tf.signal.overlap_and_add(x, 3), CUBE)
 case("logsumexp", lambda x: tf.reduce_logsumexp(x, -1), X)
+for name, function in {
+    "argsort": tf.argsort,
+    "count_nonzero": tf.math.count_nonzero,
+    "moments": lambda x: tf.nn.moments(x, [0]),
+    "norm": lambda x: tf.norm(x, axis=-1),
+    "pinv": tf.linalg.pinv,
+    "searchsorted": lambda x: tf.searchsorted(tf.sort(x), x),
+    "linspace": lambda x: tf.linspace(x[0], x[1], 4, axis=-1),
+    "meshgrid": lambda x: tf.meshgrid(x[0], x[:, 0]),
+    "trace": tf.linalg.trace,
+    "bincount": lambda x: tf.math.bincount(tf.cast(abs(x) * 3, "int32")),
+    "confusion_matrix": lambda x: tf.math.confusion_matrix(tf.argmax(x), tf.argmin(x)),
+    "take_along_axis": lambda x: tf.experimental.numpy.take_along_axis(x, tf.argsort(x), 1),
+    "segment_mean": lambda x: tf.math.unsorted_segment_mean(x, [1, 1, 0], 3),
+    "gather_nd": lambda x: tf.gather_nd(x, [[1], [0], [3]], batch_dims=1),
+}.items():
+    case(name, function, X, declarations=RANKED)
 
 # Complex numbers on the way to real ones.
 signal, WAVE = tf.signal, floats(2, 64)
@@ -477,7 +527,7 @@ case(
     gradient=False,
 )
 case("complex inverse_stft", lambda x: signal.inverse_stft(signal.stft(x, 16, 8), 16, 8), WAVE)
-case("complex dct", lambda x: signal.dct(x, norm="ortho"), X, declarations=DECLARATIONS[:2])
+case("complex dct", lambda x: signal.dct(x, norm="ortho"), X, declarations=RANKED)
 
 
 def listed(results):
@@ -537,3 +587,54 @@ def test_values_and_gradients(function, arrays, gradient, declarations):
         found = sd.compile(list(feeds), results)(*feeds.values())
         for got, want in zip(found, values + slopes, strict=True):
             assert_same(got, want)
+
+
+def attention_mask(x):
+    batch, time = tf.shape(x)[0], tf.shape(x)[1]
+    causal = tf.linalg.band_part(tf.ones((time, time)), -1, 0)
+    return tf.tile(causal[None], [batch, 1, 1]) + tf.one_hot(tf.range(time), time)
+
+
+def in_blocks(x):
+    batch, time, _ = tf.unstack(tf.shape(x))
+    padded = tf.pad(x, [[0, 0], [0, -time % 4], [0, 0]])
+    return tf.reshape(padded, [batch, tf.shape(padded)[1] // 4, 4, -1])
+
+
+def by_a_fraction(x):
+    kept = tf.cast(tf.math.ceil(tf.cast(tf.shape(x)[1], "float32") * 0.6), "int32")
+    return tf.slice(x, [0, tf.shape(x)[1] - kept, 0], [-1, tf.maximum(kept - 1, 1), 2])
+
+
+SHAPE_ARITHMETIC = {
+    "mask": attention_mask,
+    "blocks": in_blocks,
+    "fraction": by_a_fraction,
+    "tensordot": lambda x: tf.tensordot(x, X, [[2], [1]]),
+    "positions": lambda x: x + tf.constant(floats(50, 4))[: tf.shape(x)[1]],
+    "last": lambda x: tf.reduce_max(x, 1) + x[:, tf.shape(x)[1] - 1],
+    "halves": lambda x: tf.split(x, [tf.shape(x)[1] // 2, -1], 1)[1],
+    "broadcast": lambda x: tf.zeros(tf.broadcast_dynamic_shape(tf.shape(x), [1, 1])),
+    "repeat": lambda x: tf.repeat(x, 2, 1),
+    "roll": lambda x: tf.roll(x, tf.shape(x)[1] // 2, 1),
+    "gather": lambda x: tf.gather(x, tf.argmax(x, 1), batch_dims=1),
+    "frames": lambda x: signal.frame(x, 4, 2, pad_end=True, axis=1),
+    "eye": lambda x: tf.eye(tf.shape(x)[1], batch_shape=tf.shape(x)[:1]),
+}
+
+
+@pytest.mark.parametrize("function", SHAPE_ARITHMETIC.values(), ids=SHAPE_ARITHMETIC)
+def test_one_plan_serves_all_batches_and_lengths(function, monkeypatch):
+    sd, _ = imported(function, [CUBE], lambda _: (None, None, 4))
+    plans, specialize = [], interpreter.specialize
+
+    def noted(*args, **kwargs):
+        plans.append(specialize(*args, **kwargs))
+        return plans[-1]
+
+    monkeypatch.setattr(interpreter, "specialize", noted)
+    for x in (floats(2, 9, 4), floats(3, 14, 4), floats(5, 7, 4)):
+        want = function(tf.constant(x)).numpy()
+        assert_same(sd.output({"x0": x})["y0"], want)
+        assert len(sd["y0"].shape) == want.ndim
+    assert [plan.rest for plan in plans] == [None]

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from samediff import ops
-from samediff.errors import ArgumentError
+from samediff.errors import ArgumentError, OutOfRangeError
 from samediff.graph.dtypes import BOOL, INT64
 from samediff.graph.sizes import product
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import Known, here
+from samediff.importers.rules import Known
 from samediff.importers.tensorflow.rules.inputs import from_front, one_integer
 from samediff.ops.arranging.shaping import require_shape
-from samediff.ops.checks import in_range
+from samediff.ops.checks import checked, in_range
 from samediff.ops.primitives.reduce import Reduction
 
 Policy: TypeAlias = Literal["", "DEFAULT", "ERROR", "IGNORE"]
@@ -85,7 +85,7 @@ scatter_add = TENSORFLOW.rule("TensorScatterAdd", "ScatterNdNonAliasingAdd")(_sc
 TENSORFLOW.rule("TensorScatterSub")(_scattering("sum", negates=True))
 TENSORFLOW.rule("TensorScatterMax")(_scattering("max"))
 TENSORFLOW.rule("TensorScatterMin")(_scattering("min"))
-TENSORFLOW.rule("TensorScatterUpdate")(_scattering(None))
+scatter_update = TENSORFLOW.rule("TensorScatterUpdate")(_scattering(None))
 
 
 @TENSORFLOW.rule("ScatterNd")
@@ -128,10 +128,13 @@ def invert_permutation(permutation: SDVariable) -> SDVariable:
     return ops.base.cast(ops.base.invert_permutation(permutation), permutation.dtype)
 
 
+def strides_of(shape: SDVariable) -> SDVariable:
+    return ops.base.cumprod(shape, exclusive=True, reverse=True)
+
+
 @TENSORFLOW.rule("UnravelIndex")
 def unravel_index(indices: SDVariable, shape: SDVariable) -> SDVariable:
-    problem = "index {value} is out of range for {limit} elements"
-    flat = in_range(indices, 0, product(here().elements(shape)), problem)
-    strides = ops.base.cumprod(shape, exclusive=True, reverse=True)
-    strides, shape = (ops.base.expand_dims(v, range(1, 1 + flat.rank)) for v in (strides, shape))
-    return ops.base.cast(flat // strides % shape, indices.dtype)
+    is_inside = (indices >= 0) & (indices < ops.base.prod(shape))
+    problem = "index {value} is out of range for the shape"
+    flat = checked(indices, is_inside, OutOfRangeError.__name__, problem)[..., None]
+    return ops.base.cast(ops.base.transpose(flat // strides_of(shape) % shape), indices.dtype)

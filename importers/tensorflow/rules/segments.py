@@ -1,4 +1,4 @@
-"""Reducing rows by segment, and sparse tensors that come as indices, values and a shape."""
+"""Reducing rows by segment."""
 
 from collections.abc import Callable
 
@@ -6,12 +6,10 @@ import numpy as np
 
 from samediff import ops
 from samediff.errors import OutOfRangeError
-from samediff.graph.dtypes import FLOATS, INT64, DType, limits
+from samediff.graph.dtypes import FLOATS, INT64, limits
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.tensorflow.rules.inputs import from_front
-from samediff.importers.tensorflow.rules.matrices import transposed_if
-from samediff.importers.tensorflow.rules.shapes import count_of_steps
 from samediff.ops.arranging.scattering import SegmentReduction
 from samediff.ops.checks import checked
 
@@ -80,57 +78,3 @@ TENSORFLOW.rule("SegmentMean")(_sorted("mean"))
 for _name, _kind in _AVERAGES.items():
     _op_types = f"SparseSegment{_name}", f"SparseSegment{_name}WithNumSegments"
     TENSORFLOW.rule(*_op_types)(_of_chosen_rows(_kind))
-
-
-@TENSORFLOW.rule("SparseToDense")
-def sparse_to_dense(
-    indices: SDVariable,
-    shape: SDVariable,
-    values: SDVariable,
-    default: SDVariable,
-    *,
-    validate_indices: bool = True,
-) -> SDVariable:
-    """The indices may come in any order, also where TensorFlow is told to insist on one."""
-    vectors = indices if indices.rank == 2 else ops.base.reshape(indices, (-1, 1))
-    return ops.base.scatter_nd(ops.base.broadcast_to(default, shape), from_front(vectors), values)
-
-
-@TENSORFLOW.rule("SparseTensorDenseAdd")
-def add_sparse(
-    indices: SDVariable, values: SDVariable, shape: SDVariable, dense: SDVariable
-) -> SDVariable:
-    return ops.base.scatter_nd(
-        ops.base.broadcast_to(dense, shape), from_front(indices), values, "sum"
-    )
-
-
-@TENSORFLOW.rule("SparseTensorDenseMatMul")
-def sparse_matmul(
-    indices: SDVariable,
-    values: SDVariable,
-    shape: SDVariable,
-    dense: SDVariable,
-    *,
-    adjoint_a: bool = False,
-    adjoint_b: bool = False,
-) -> SDVariable:
-    outer, inner = (1, 0) if adjoint_a else (0, 1)
-    rows = ops.base.gather(transposed_if(adjoint_b, dense), from_front(indices[:, inner]))
-    return ops.base.segment_reduce(values[:, None] * rows, indices[:, outer], shape[outer])
-
-
-@TENSORFLOW.rule("RaggedRange")
-def ragged_range(
-    starts: SDVariable, stops: SDVariable, deltas: SDVariable, *, Tsplits: DType = INT64
-) -> list[SDVariable]:
-    """Where each range starts among the values of all, and those values."""
-    counts = ops.base.flatten(ops.math.maximum(count_of_steps(starts, stops, deltas), 0))
-    splits = ops.base.concat([[0], ops.base.cumsum(counts)])
-
-    def spread(per_range: SDVariable) -> SDVariable:
-        return ops.base.repeat(ops.base.broadcast_to(per_range, ops.base.shape(counts)), counts, 0)
-
-    steps = ops.base.arange(splits[-1]) - spread(splits[:-1])
-    values = spread(starts) + ops.base.cast(steps, starts.dtype) * spread(deltas)
-    return [ops.base.cast(splits, Tsplits), values]
