@@ -126,4 +126,5 @@ def slice_key(key: str, extents: Sequence[tuple[int, int]]) -> bytes:
 def _ordered(number: int) -> bytes:
     """Two's complement, with as many of the leading bits inverted as there are bytes."""
     size = (~number if number < 0 else number).bit_length() // 7 + 1
-    return (number % 256**size ^ (2**size - 1) << 7 * size).to_bytes(size, "big")
+    marks = ((1 << size) - 1) << 7 * size
+    return (number % (1 << 8 * size) ^ marks).to_bytes(size, "big")

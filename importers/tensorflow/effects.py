@@ -167,11 +167,10 @@ def _checking_bodies(node: ForeignNode, index: Index, check: str) -> list[Foreig
     is_loop = node.op_type == "While"
     carried = (f"{check}/so_far",) * is_loop
     for i, (body, checks_inside) in enumerate(zip(bodies, found, strict=True)):
-        result = f"{check}/{i}"
-        if is_loop and i == 0:
-            last, outputs = make("_Checked", result, [*body.outputs, *checks_inside]), ()
-        else:
-            last, outputs = make("_Checks", result, [*carried, *checks_inside]), body.outputs
+        result, outputs = f"{check}/{i}", body.outputs
+        last = make("_Checks", result, [*carried, *checks_inside])
+        if is_loop and i == 0:  # A condition has no room for another result.
+            last, outputs = make("_Checked", result, [*outputs, *checks_inside]), ()
         bodies[i] = ForeignGraph((*body.inputs, *carried), (*outputs, result), [*body.nodes, last])
     start = [make("_Checks", f"{check}/start")] * is_loop
     inputs = (*node.inputs, *(first.name for first in start))

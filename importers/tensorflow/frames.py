@@ -85,7 +85,7 @@ class _Folding:
 
     def _gates(self, nodes: Iterable[ForeignNode]) -> list[ForeignNode]:
         """A node for each loop, which all that enters it goes through."""
-        entering = defaultdict(list)
+        entering: defaultdict[str, list[str]] = defaultdict(list)
         for node in nodes:
             if node.op_type == "Enter":
                 entering[self._gate_name(node)] += node.inputs

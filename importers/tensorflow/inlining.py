@@ -86,7 +86,7 @@ class Inliner:
         return self._functions[name]
 
     def _callees(self, node: ForeignNode) -> list[ForeignGraph]:
-        return [*node.bodies, *map(self._function, node.attributes.get("functions", ()))]
+        return [*node.bodies, *map(self._function, node.attributes.get("_functions", ()))]
 
     def _measure(self, graph: ForeignGraph, depth: int) -> tuple[int, int]:
         """How many tensors the graph will have and how deeply it nests, before any is made."""
@@ -139,7 +139,7 @@ class Inliner:
                 nodes += self._call(node, *callees)
             else:
                 # A function sees nothing around it, whereas a body folded from TF1's wiring does.
-                around = {} if "functions" in node.attributes else scope.tensors
+                around = {} if "_functions" in node.attributes else scope.tensors
                 fold = self._loop if node.op_type == "While" else self._branches
                 nodes += fold(node, callees, around)
         return nodes

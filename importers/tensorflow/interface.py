@@ -9,8 +9,8 @@ from typing import Any
 import attrs
 import numpy as np
 
-from samediff.errors import ArgumentError, UnsupportedOpError
-from samediff.graph.dtypes import BOOL, FLOAT32, LIST, DType
+from samediff.errors import ArgumentError, ModelFormatError, UnsupportedOpError
+from samediff.graph.dtypes import BOOL, FLOAT32, LIST, DType, as_dtype
 from samediff.importers.assembly import InputType
 from samediff.importers.foreign import ForeignGraph, ForeignNode
 from samediff.importers.tensorflow.effects import VARIABLES, is_write
@@ -118,6 +118,10 @@ def input_type(graph: ForeignGraph, name: str) -> InputType:
         if node.op_type in (*FED, "PlaceholderWithDefault", *VARIABLES):
             shape = said.get("shape", shape)
         source = node.inputs[0] if node.op_type == "Identity" and node.inputs else ""
+    if not isinstance(shape, tuple | None) or not all(
+        isinstance(n, int | None) for n in shape or ()
+    ):
+        raise ModelFormatError(f"expected a shape, got {shape!r}")
     if dtype is not None:
         return InputType(dtype, shape)
     users = (node for node in all_nodes(graph) if node.inputs[:1] == (name,))
@@ -130,7 +134,7 @@ def _result_dtype(node: ForeignNode, position: int) -> DType | None:
     if _BOOLEAN.fullmatch(node.op_type):
         return BOOL
     if position < len(dtypes := node.attributes.get("output_types", ())):
-        return np.dtype(dtypes[position])
+        return as_dtype(dtypes[position])
     if node.op_type == "Identity":
         return _dtype_in(node, "T")
     return None if position else _dtype_in(node, "dtype", "DstT", "out_type", "output_type")

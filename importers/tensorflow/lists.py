@@ -17,7 +17,7 @@ GROWS = "resize_if_index_out_of_bounds"
 _ARRAY_OP = re.compile(r"TensorArray(Read|Write|Gather|Scatter|Concat|Split|Size)(V2|V3)?")
 _MAKERS = re.compile(
     r"_Array.*|EmptyTensorList"
-    r"|TensorList(Reserve|FromTensor|SetItem|PushBack|PopBack|Scatter.*|Split|Resize|ConcatLists)"
+    r"|TensorList(Reserve|FromTensor|SetItem|PushBack|PopBack|Scatter.*|Split|Resize)"
 )
 
 

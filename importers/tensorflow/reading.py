@@ -11,6 +11,7 @@ import attrs
 from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import LIST, DType
 from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.tensorflow.complex_numbers import COMPLEX_DTYPES, marked
 from samediff.importers.tensorflow.nodes import (
     TENSOR_LIMIT,
     controls,
@@ -34,7 +35,9 @@ _LAST_VERSION_WITHOUT_SCALAR_PLACEHOLDERS = 21
 
 def _dtype(number: int) -> DType:
     """Handles of variables and lists pass, as later steps put tensors in their places."""
-    return LIST if dtype_name(number) in ("DT_RESOURCE", "DT_VARIANT") else read_dtype(number)
+    if (name := dtype_name(number)) in COMPLEX_DTYPES:
+        return COMPLEX_DTYPES[name]
+    return LIST if name in ("DT_RESOURCE", "DT_VARIANT") else read_dtype(number)
 
 
 def _index(text: str, reference: str) -> int:
@@ -46,7 +49,7 @@ def _index(text: str, reference: str) -> int:
 class Reader:
     """Reads a function when it is first asked for.
 
-    A node that calls functions gets their names as the attribute "functions". A constant's "value"
+    A node that calls functions gets their names as the attribute "_functions". A constant's "value"
     stays a proto until it is known to be needed.
     """
 
@@ -128,21 +131,24 @@ class Reader:
         for group, count in result_groups(proto, self._signatures.get(proto.op)):
             self._count(count)
             groups += [group] * count
-        op_type, problems = proto.op, ()
+        op_type = proto.op
+        problems: tuple[str, ...] = ()
         if op_type in self._definitions:
-            op_type, attributes = "Call", {"functions": (op_type,)}
+            op_type, attributes = "Call", {"_functions": (op_type,)}
         elif op_type in _CALLERS:
             op_type, keys = _CALLERS[op_type]
             values = (proto.attr[key] for key in keys)
             names = (f.name for value in values for f in value.list.func or [value.func])
-            attributes = {"functions": tuple(names)}
+            attributes = {"_functions": tuple(names)}
         else:
             attributes, problems = self._attributes(proto)
         inputs = tuple(proto.input)
-        return ForeignNode(op_type, proto.name, inputs, tuple(groups), attributes, 0, problems)
+        node = ForeignNode(op_type, proto.name, inputs, tuple(groups), attributes, 0, problems)
+        return marked(node)
 
     def _attributes(self, proto: Any) -> tuple[dict[str, Any], tuple[str, ...]]:
-        attributes, problems = {}, {}
+        attributes: dict[str, Any] = {}
+        problems: dict[str, None] = {}
         if proto.op == "Const":
             attributes["value"] = proto.attr["value"].tensor
         for key in sorted(proto.attr):

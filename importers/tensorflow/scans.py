@@ -51,7 +51,7 @@ class _Scans:
 
     def _counters(self, loop: ForeignNode, body: ForeignGraph) -> dict[str, str]:
         """The carried values that go up by one, each with its first value."""
-        found = {}
+        found: dict[str, str] = {}
         for name, first, later in zip(body.inputs, loop.inputs, body.outputs, strict=True):
             step = self._index.maker(later, "Add", "AddV2")
             if step and len(step.inputs) == 2 and self._is_integer(step.inputs[1], 1):
@@ -116,15 +116,12 @@ class _Scans:
         if not stacked:
             return None
 
-        # What a pass reads at its own position is scanned.
-        before, scanned, nodes = [make("_Passes", passes, bounds)], {f"{passes}/one": passes}, []
+        before, scanned = [make("_Passes", passes, bounds)], {f"{passes}/one": passes}
+        nodes = []
         for node in body.nodes:
-            is_read = node.op_type == "TensorListGetItem" and len(node.inputs) > 1
-            source = index.origin(node.inputs[0]) if is_read else ""
-            is_tensor = index.maker(source, "TensorListFromTensor", "_ArrayOfRows")
-            if is_tensor and source not in body.names and index.origin(node.inputs[1]) in positions:
-                scanned[node.outputs[0]] = f"{node.name}/rows"
-                before.append(make("_FirstRows", f"{node.name}/rows", [source, passes]))
+            if source := self._read_tensor(node, body, positions):
+                rows = scanned[node.outputs[0]] = f"{node.name}/rows"
+                before.append(make("_FirstRows", rows, [source, passes]))
             else:
                 nodes.append(node)
         firsts, names, laters, lasts = zip(*carried, strict=True)
@@ -132,3 +129,11 @@ class _Scans:
         inputs, outputs = (*firsts, *scanned.values()), (*lasts, *stacked)
         attributes = {"bodies": (step,), "carried": len(carried)}
         return [*before, ForeignNode("_Scan", loop.name, inputs, outputs, attributes), *after]
+
+    def _read_tensor(self, node: ForeignNode, body: ForeignGraph, positions: set[str]) -> str:
+        """The tensor from outside whose row the node reads at the pass's own position, if any."""
+        if node.op_type != "TensorListGetItem" or len(node.inputs) < 2:
+            return ""
+        source, position = map(self._index.origin, node.inputs[:2])
+        is_tensor = self._index.maker(source, "TensorListFromTensor", "_ArrayOfRows")
+        return source if is_tensor and source not in body.names and position in positions else ""

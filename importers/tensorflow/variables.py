@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from pathlib import Path
 
@@ -30,13 +31,16 @@ class Variables:
 
     def __init__(self, source: Source, reader: Reader, graph: ForeignGraph) -> None:
         self._source, self._reader, self._graph = source, reader, graph
+        self._tensors: dict[str, Array] = {}  # The parts of a partitioned variable share a key.
 
     def value(self, name: str) -> Array | None:
         """From the checkpoint. A variable that none holds has the constant that initialises it."""
         node = self._graph.producers[name]
         key, part = self._places.get(name, (name, ""))
         if name in self._places or (self._has_checkpoint and key in self._checkpoint):
-            return _fitting(node, _part_of(self._checkpoint.tensor(key), part))
+            if key not in self._tensors:
+                self._tensors[key] = self._checkpoint.tensor(key)
+            return _fitting(node, _part_of(self._tensors[key], part))
         if name in self._initial_values:
             return _fitting(node, self._reader.tensors.read(self._initial_values[name]))
         return None
@@ -70,12 +74,13 @@ class Variables:
         if restore not in self._graph.producers:
             return {}
         nodes, _ = Inliner(self._reader).flatten(attrs.evolve(self._graph, outputs=(restore,)))
-        index, saved, places = Index(ForeignGraph((), (), nodes)), {}, {}
+        index = Index(ForeignGraph((), (), nodes))
+        saved: dict[str, tuple[str, str]] = {}
+        places: dict[str, tuple[str, str]] = {}
         for node in nodes:
             if node.op_type == "RestoreV2" and len(node.inputs) >= 3:
-                stored = zip(*map(index.strings, node.inputs[1:3]), strict=False)
-                keys = index.strings(node.inputs[1])
-                saved |= dict(zip(node.outputs, ((key, "") for key in keys), strict=False))
+                keys, parts = map(index.strings, node.inputs[1:3])
+                stored = itertools.zip_longest(keys, parts, fillvalue="")
                 saved |= dict(zip(node.outputs, stored, strict=False))
             elif node.op_type in ASSIGNMENTS and len(node.inputs) >= 2:
                 variable, value = map(index.origin, node.inputs[:2])
@@ -84,7 +89,8 @@ class Variables:
 
     @functools.cached_property
     def _initial_values(self) -> dict[str, object]:
-        index, found = Index(self._graph), {}
+        index = Index(self._graph)
+        found: dict[str, object] = {}
         for node in self._graph.nodes:
             if node.op_type in ASSIGNMENTS and len(node.inputs) >= 2:
                 constant = index.maker(node.inputs[1], "Const")
@@ -125,7 +131,8 @@ def _fitting(node: ForeignNode, value: Array) -> Array:
     dtype, shape = node.attributes.get("dtype"), node.attributes.get("shape")
     # Old files give no sizes for a variable whose shape is open.
     fits = not shape or (
-        len(shape) == value.ndim
+        isinstance(shape, tuple)
+        and len(shape) == value.ndim
         and all(size in (None, n) for size, n in zip(shape, value.shape, strict=True))
     )
     if dtype != value.dtype or not fits:

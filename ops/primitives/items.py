@@ -212,7 +212,7 @@ def stack_items(items: Independent, like: Independent | None = None) -> TensorTy
 def _stack_items(xp: Any, items: Array, *like: Array, types: Sequence[TensorType], **_: Any) -> Any:
     if not like:
         rows = [items.item()[i] for i in range(len(items.item()))]
-        hole = _hole(xp, items, types[0].row) if any(row is None for row in rows) else None
+        hole: Any = _hole(xp, items, types[0].row) if any(row is None for row in rows) else None
         return stacked(xp, [hole if row is None else row for row in rows], types[0])
     result = xp.zeros_like(like[0])
     for position, item in items.item().items():

@@ -38,7 +38,8 @@ def names_of(format):
     by_rule = {name for name in format.translated if format.find(name, LATEST).is_built_in}
     structural = READ_AS_STRUCTURE if format is TENSORFLOW else ()
     names = {*by_name, *by_rule, *structural} - {None}
-    return sorted(name for name in names if not name.startswith("_"))
+    # The reader's own ops start with "_", and those on complex tensors have more words.
+    return sorted(name for name in names if not name.startswith("_") and " " not in name)
 
 
 def op_cell(format, name):

@@ -44,7 +44,7 @@ def with_default(
     default: SDVariable, *, dtype: DType | None = None, shape: DeclaredShape = None
 ) -> SDVariable:
     """What is declared downstream must hold for any feed, and not just for the default."""
-    declared = shape and tuple(open_size() if size is None else size for size in shape)
+    declared = None if shape is None else tuple(open_size() if n is None else n for n in shape)
     return here().add_node(identity, [default], {}, [TensorType(default.dtype, declared)])[0]
 
 

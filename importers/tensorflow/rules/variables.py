@@ -10,6 +10,7 @@ from samediff import ops
 from samediff.graph.dtypes import INT32, DType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
+from samediff.importers.rules import here
 from samediff.importers.tensorflow.rules import indexing
 from samediff.importers.tensorflow.rules.indexing import Policy
 from samediff.importers.tensorflow.rules.inputs import from_front
@@ -20,6 +21,12 @@ Update = Callable[[SDVariable, SDVariable, SDVariable], SDVariable]
 @TENSORFLOW.rule("ReadVariableOp")
 def read(variable: SDVariable, *, dtype: DType | None = None) -> SDVariable:
     return variable
+
+
+@TENSORFLOW.rule("IsVariableInitialized", "VarIsInitializedOp")
+def is_initialized(variable: SDVariable, *, dtype: DType | None = None) -> SDVariable:
+    """One without a value is refused."""
+    return here().literal(np.array(True))
 
 
 @TENSORFLOW.rule("VariableShape")
