@@ -17,6 +17,7 @@ OPERATIONS = [
     (sizes.minimum, min),
     (sizes.maximum, max),
     (lambda a, b: sizes.floor_divide(a, b * b + 1), lambda a, b: a // (b * b + 1)),
+    (lambda a, b: sizes.floor_divide(a * (b * b + 1), b * b + 1), lambda a, _: a),
     (lambda a, _: a // 2, lambda a, _: a // 2),
 ]
 trees = st.recursive(
@@ -45,6 +46,8 @@ def test_equal_sizes_look_equal():
     assert (6 * A * B) // (3 * A) == 2 * B
     assert A - sizes.minimum(1, A) == sizes.maximum(A - 1, 0)
     assert A - A == 0
+    assert (768 * C * (A + B)) // (64 * (A + B)) == 12 * C
+    assert sizes.positive_part(sizes.minimum(A, 512)) == sizes.minimum(A, 512)
 
 
 def test_facts_record_each_answer_that_needed_the_feeds():

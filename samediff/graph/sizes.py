@@ -181,13 +181,22 @@ def floor_divide(a: Size, b: Size) -> Size:
         return 0
     if isinstance(a, int) and isinstance(b, int):
         return a // b
-    (divisor, scale), *others = _terms(b).items()
-    quotient: dict[_Monomial, int] = {}
-    for monomial, factor in _terms(a).items():
-        if others or factor % scale or Counter(divisor) - Counter(monomial):
+    # Long division, which is of use only if it leaves nothing.
+    divisor, scale = _leading_term(b)
+    quotient: Size = 0
+    rest = a
+    while rest != 0:
+        monomial, factor = _leading_term(rest)
+        if factor % scale or Counter(divisor) - Counter(monomial):
             return Expr({(_Call(floor_divide, a, b),): 1})
-        quotient[tuple((Counter(monomial) - Counter(divisor)).elements())] = factor // scale
-    return _from_terms(quotient)
+        others = tuple((Counter(monomial) - Counter(divisor)).elements())
+        term = _from_terms({others: factor // scale})
+        quotient, rest = quotient + term, rest - term * b
+    return quotient
+
+
+def _leading_term(size: Size) -> tuple[_Monomial, int]:
+    return max(_terms(size).items(), key=lambda term: (len(term[0]), [a.key for a in term[0]]))
 
 
 @overload
