@@ -35,10 +35,9 @@ def _is_key(mask: SDVariable, q: SDVariable, k: SDVariable) -> SDVariable:
     """A vector has the ends of the sequences, then perhaps their starts. Others have 0 for padding."""
     batch, keys = q.sizes[0], k.sizes[2]
     if mask.rank == 1:
-        is_key = key_positions(k) < per_example(mask[:batch])
-        if mask.graph.facts.equal(mask.sizes[0], 2 * batch):
-            return is_key & (key_positions(k) >= per_example(mask[batch:]))
-        return is_key
+        starts = ops.base.where(ops.base.size(mask) == 2 * batch, mask[-batch:], 0)
+        places = key_positions(k)
+        return (places >= per_example(starts)) & (places < per_example(mask[:batch]))
     if mask.rank == 4:  # It covers the longest sequences.
         return mask[:, :, keys - q.sizes[2] : keys, :keys] > 0
     if mask.rank not in (2, 3):
