@@ -34,7 +34,7 @@ LAYERS = frozenset(
 # What multiplies their results is the scale of a quantised weight.
 SCALED = frozenset(["DynamicQuantizeLinear", "MatMulInteger", "ConvInteger"])
 _OPS = {
-    "ww": " ".join(LAYERS) + " PRelu BiasAdd BiasGelu FastGelu GemmFastGelu Dilation2D",
+    "ww": " ".join(LAYERS) + " PRelu BiasAdd BiasAddV1 BiasGelu FastGelu GemmFastGelu Dilation2D",
     "w-": "Gather GatherV2 ResourceGather",
     "ww-": "GroupedMatMul",
     "oww": """LayerNormalization SimplifiedLayerNormalization RMSNormalization GroupNorm
@@ -42,7 +42,11 @@ _OPS = {
         SkipSimplifiedLayerNormalization""",
     "oww-": "BatchNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
     "ow-w-": "DeformConv",
-    "-wo": "Conv2DBackpropInput Conv3DBackpropInputV2",
+    "-wo": "Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
+    "o--w": "BatchNormWithGlobalNormalization",
+    "osw": "GRUBlockCell",
+    "ossw": "LSTMBlockCell",
+    "-ossw": "BlockLSTM BlockLSTMV2",
     "--wwwww-": "EmbedLayerNormalization",
     "owww-ssw": "LSTM GRU RNN",
     "ooo-": "Attention",
@@ -54,7 +58,8 @@ _OPS = {
     # Statistics are subtracted and divided by, and the rest are bounds, rates, scales and tables.
     "o-": """Sub Div RealDiv Pow Clip ClipByValue Dropout Resize Upsample QuantizeLinear
         FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel RotaryEmbedding
-        SoftmaxCrossEntropyLoss NegativeLogLikelihoodLoss GridSample RoiAlign STFT""",
+        SoftmaxCrossEntropyLoss NegativeLogLikelihoodLoss GridSample RoiAlign STFT
+        ScaleAndTranslate CropAndResize AdjustContrastv2 AdjustHue AdjustSaturation""",
     "ooo--": "GroupQueryAttention",
     "-": """Sqrt Rsqrt Reciprocal Sin Cos Shape ShapeN Size Rank ZerosLike OnesLike StopGradient
         Range LinSpace Fill OneHot Equal NotEqual Less LessOrEqual LessEqual Greater GreaterOrEqual

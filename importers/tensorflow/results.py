@@ -7,7 +7,7 @@ from typing import Any
 
 # "name*attribute" is a list whose length the attribute gives, as a number or as a list of dtypes.
 # "name?" is a by-product, which a rule has to give only if the model uses it.
-_STATISTICS = "y batch_mean? batch_variance? reserve_space_1? reserve_space_2?"
+_STATISTICS = "y batch_mean batch_variance reserve_space_1? reserve_space_2?"
 _RESULTS = {
     "BlockLSTM BlockLSTMV2 LSTMBlockCell": "i cs f o ci co h",
     "BroadcastGradientArgs": "r0 r1",
@@ -15,7 +15,7 @@ _RESULTS = {
     "CombinedNonMaxSuppression": "nmsed_boxes nmsed_scores nmsed_classes valid_detections",
     "ConcatOffset": "offset*N",
     "CTCGreedyDecoder": "decoded_indices decoded_values decoded_shape log_probability",
-    "CTCLoss CTCLossV2": "loss gradient?",
+    "CTCLoss CTCLossV2": "loss gradient",
     "CudnnRNN CudnnRNNV2 CudnnRNNV3": "output output_h output_c reserve_space? host_reserved?",
     "DynamicPartition": "outputs*num_partitions",
     "FusedBatchNorm FusedBatchNormV2": _STATISTICS,

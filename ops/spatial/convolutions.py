@@ -8,17 +8,20 @@ from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.primitives.convolve import Geometry, convolve
-from samediff.ops.primitives.views import regroup
+from samediff.ops.primitives.views import expand, merge_axes, regroup, with_size
 from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
     PerAxis,
     at_least,
     fitted_margins,
+    from_channels_first,
     per_axis,
     to_channels_first,
     with_margins,
 )
+
+_FEW = 8  # Filters for a channel. More than these fill the tile of a matrix product.
 
 
 def even_padding(margins: Margins) -> tuple[int, ...] | None:
@@ -38,6 +41,13 @@ def with_bias(y: SDVariable, bias: SDVariable | None, channels_last: bool) -> SD
     axis = y.rank - 1 if channels_last else 1
     require_shape("bias", bias, (y.sizes[axis],))
     return y + regroup(bias, (*bias.sizes, *[1] * (y.rank - 1 - axis)))
+
+
+def _repeated(x: SDVariable, count: int, channels_last: bool) -> SDVariable:
+    stored, axis = from_channels_first(x, channels_last), x.rank - 1 if channels_last else 1
+    single = regroup(stored, with_size(stored.sizes, axis, x.sizes[1], 1))
+    copies = expand(single, with_size(single.sizes, axis + 1, count))
+    return to_channels_first(merge_axes(copies, axis), channels_last)
 
 
 def _convolution(
@@ -65,6 +75,10 @@ def _convolution(
             f"got {describe(facts, kernel.sizes)}"
         )
     margins = fitted_margins(facts, padding, x.sizes[2:], kernel.sizes[2:], strides, dilations)
+    outputs = kernel.sizes[0]
+    if kernel.sizes[1] == 1 and isinstance(outputs, int) and 1 < groups < outputs <= _FEW * groups:
+        # With each channel repeated for its filters, the convolution is a depthwise one.
+        x, groups = _repeated(x, outputs // groups, channels_last), outputs
     even = even_padding(margins)
     geometry = Geometry(strides, even or (0,) * rank, dilations, groups, bool(channels_last))
     if even is None:

@@ -64,6 +64,7 @@ def test_a_transposed_convolution_is_the_gradient(cpu_sd, padding):
         ((6, 5), (4, 1, 3, 3), {"groups": 4, "padding": 1}),
         ((6, 5), (4, 1, 3, 2), {"groups": 4, "padding": "same", "stride": 2, "dilation": (2, 1)}),
         ((7,), (4, 1, 2), {"groups": 4, "padding": 2, "stride": 3}),
+        ((5, 4), (8, 1, 2, 2), {"groups": 4}),
         ((8, 9), (6, 2, 2, 3), {"groups": 2, "padding": 1, "stride": (1, 2)}),
         ((6, 5), (3, 4, 1, 1), {"stride": 2}),
         ((9, 8), (300, 4, 2, 2), {}),  # The images share one packed copy of these filters.

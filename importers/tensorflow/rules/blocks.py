@@ -6,7 +6,7 @@ from samediff import ops
 from samediff.errors import ShapeError
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import Known
+from samediff.importers.rules import Known, here
 from samediff.importers.tensorflow.rules.windows import Layout2D, has_channels_last
 from samediff.ops.arranging.shaping import require_shape
 
@@ -42,6 +42,10 @@ def space_to_batch_nd(x: SDVariable, block_shape: Known, paddings: SDVariable) -
 def batch_to_space_nd(x: SDVariable, block_shape: Known, crops: SDVariable) -> SDVariable:
     blocks = _blocks(x, block_shape, crops)
     y = ops.base.squeeze(ops.cnn.batch_to_space(ops.base.expand_dims(x, 1), blocks), 1)
+    pairs = () if crops.type.known is None else crops.type.known.tolist()
+    for (before, after), size in zip(pairs, y.sizes[1:], strict=False):
+        if any(here().facts.at_most(0, n) is False for n in (before, after, size - before - after)):
+            raise ShapeError(f"expected crops from 0 up and within {y.shape}, got {pairs}")
     kept = (
         slice(crops[i, 0], ops.base.size(y, i + 1) - ops.base.cast(crops[i, 1], "int64"))
         for i in range(len(block_shape))

@@ -8,11 +8,13 @@ from samediff.graph.dtypes import INT64
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.ops.checks import checked
+from samediff.ops.derivatives import vjp
 
 
 def _starts_a_run(x: SDVariable) -> SDVariable:
     """Whether each element along the last axis differs from the one before it."""
-    return (x != ops.base.roll(x, 1, -1)) | (ops.base.arange(ops.base.size(x, -1)) == 0)
+    is_first = ops.base.arange(ops.base.size(x, -1)) < 1
+    return is_first | ops.math.not_equal(x, ops.base.roll(x, 1, -1))
 
 
 def _dense_labels(
@@ -39,14 +41,14 @@ def _ctc_loss(
     preprocess_collapse_repeated: bool = False,
     ctc_merge_repeated: bool = True,
     ignore_longer_outputs_than_inputs: bool = False,
-) -> SDVariable:
+) -> list[SDVariable]:
     labels, counts = _dense_labels(indices[:, 0], values, logits, preprocess_collapse_repeated)
     fits = counts <= lengths
     if not ignore_longer_outputs_than_inputs:
         problem = "expected no more labels than frames, got {value} labels"
         counts = checked(counts, fits | (lengths == 0), ShapeError.__name__, problem)
     # Without labels and frames, a sequence has no loss.
-    return ops.loss.ctc_loss(
+    loss = ops.loss.ctc_loss(
         labels,
         ops.base.transpose(logits, (1, 0, 2)),
         ops.base.where(fits, counts, 0),
@@ -55,6 +57,7 @@ def _ctc_loss(
         blank=blank,
         merge_repeated=ctc_merge_repeated,
     )
+    return [loss, *vjp(loss, [logits])]
 
 
 TENSORFLOW.rule("CTCLoss")(functools.partial(_ctc_loss, -1))

@@ -4,7 +4,6 @@ from samediff import ops
 from samediff.graph.dtypes import FLOAT32, FLOATS, INT32, DType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import Use
 from samediff.importers.tensorflow.rules.windows import Layout, Layout2D, has_channels_last
 
 
@@ -43,7 +42,6 @@ def fused_batch_norm(
     data_format: Layout = "NHWC",
     is_training: bool = True,
     U: DType = FLOAT32,  # noqa: N803 - the dtype of `scale`
-    node: Use,
 ) -> list[SDVariable]:
     """The further results are the running statistics after this batch."""
     axis = -1 if has_channels_last(data_format) else 1
@@ -53,7 +51,7 @@ def fused_batch_norm(
         wide, scale, offset, *running, axis=axis, epsilon=epsilon, frozen=not is_training
     )
     y = y if y.dtype == x.dtype else ops.base.cast(y, x.dtype)
-    if not is_training or not any(node.outputs[1:]):
+    if not is_training:
         return [y, *running]
     before, after = (-1, 1) if axis == -1 else (ops.base.size(x, 0), -1)
     grouped = ops.base.reshape(wide, [before, ops.base.size(scale), after])
@@ -117,7 +115,7 @@ def sparse_softmax_cross_entropy(
 
 def is_class(labels: SDVariable, scores: SDVariable) -> SDVariable:
     """For each of the scores, whether its place along the last axis is its row's label."""
-    return ops.base.expand_dims(labels, -1) == ops.base.arange(ops.base.size(scores, -1))
+    return ops.math.equal(labels[..., None], ops.base.arange(ops.base.size(scores, -1)))
 
 
 @TENSORFLOW.rule("InTopKV2")

@@ -46,9 +46,9 @@ def _require_one_alignment(align_corners: bool, half_pixel_centers: bool) -> Non
         raise ModelFormatError("expected align_corners or half_pixel_centers, got both")
 
 
-def _scale(old: Any, new: Any, align_corners: bool) -> SDVariable:
+def _scale(old_size: Any, new_size: Any, align_corners: bool) -> SDVariable:
     """How many old pixels lie between two new ones."""
-    old, new = ops.base.cast(old, FLOAT32), ops.base.cast(new, FLOAT32)
+    old, new = ops.base.cast(old_size, FLOAT32), ops.base.cast(new_size, FLOAT32)
     return ops.base.where(new > 1, (old - 1) / (new - 1), old) if align_corners else old / new
 
 

@@ -15,7 +15,7 @@ from samediff.ops.primitives.reduce import reduce
 _GONE = -np.inf
 
 
-def _indices_first(inputs: Sequence[SDVariable], _: Mapping[str, Any]) -> list[DType]:
+def _in_int32(*_: object) -> list[DType]:
     return [INT32, INT32]
 
 
@@ -30,13 +30,12 @@ def _overlap(a: SDVariable, b: SDVariable) -> SDVariable:
         ends = boxes[..., axis], boxes[..., axis + 2]
         return ops.math.minimum(*ends), ops.math.maximum(*ends)
 
-    common: Any = 1
-    area_a: Any = 1
-    area_b: Any = 1
-    for axis in (0, 1):
+    def lengths(axis: int) -> list[SDVariable]:
         (a_low, a_high), (b_low, b_high) = extent(a, axis), extent(b, axis)
-        common *= ops.nn.relu(ops.math.minimum(a_high, b_high) - ops.math.maximum(a_low, b_low))
-        area_a, area_b = area_a * (a_high - a_low), area_b * (b_high - b_low)
+        shared = ops.math.minimum(a_high, b_high) - ops.math.maximum(a_low, b_low)
+        return [ops.nn.relu(shared), a_high - a_low, b_high - b_low]
+
+    common, area_a, area_b = map(ops.math.multiply, lengths(0), lengths(1))
     return ops.math.divide_no_nan(common, area_a + area_b - common)
 
 
@@ -66,31 +65,6 @@ def _greedily(
     return chosen, chosen_scores
 
 
-def _ending(results: Sequence[SDVariable], count: SDVariable, pads: bool) -> list[SDVariable]:
-    """The indices and maybe the scores, and their number."""
-    valid = ops.base.cast(ops.base.size(results[0]), INT32)
-    if pads:
-        results = [ops.nn.pad(r, ops.base.stack([0 * valid, count - valid])) for r in results]
-        results = [ops.base.reshape(r, count) for r in results]
-    return [ops.base.cast(results[0], INT32), *results[1:], valid]
-
-
-@TENSORFLOW.rule(
-    "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV4", dtypes=_indices_first
-)
-def non_max_suppression(
-    boxes: SDVariable,
-    scores: SDVariable,
-    count: SDVariable,
-    iou_threshold: Known,
-    score_threshold: Known | None = None,
-    *,
-    pad_to_max_output_size: bool = False,
-) -> list[SDVariable]:
-    chosen = _hard(boxes, scores, count, iou_threshold, score_threshold)
-    return _ending([chosen], count, pad_to_max_output_size)
-
-
 def _hard(
     boxes: SDVariable, scores: SDVariable, count: SDVariable, iou: Any, least: Any
 ) -> SDVariable:
@@ -105,6 +79,31 @@ def _hard(
         score_threshold=_GONE if least is None else float(least),
     )
     return chosen[:count] if most is None else chosen
+
+
+def _ending(results: Sequence[SDVariable], count: SDVariable, pads: bool) -> list[SDVariable]:
+    """The indices and maybe the scores, and their number."""
+    valid = ops.base.cast(ops.base.size(results[0]), INT32)
+    if pads:
+        results = [ops.nn.pad(r, ops.base.stack([0 * valid, count - valid])) for r in results]
+        results = [ops.base.reshape(r, count) for r in results]
+    return [ops.base.cast(results[0], INT32), *results[1:], valid]
+
+
+@TENSORFLOW.rule(
+    "NonMaxSuppressionV2", "NonMaxSuppressionV3", "NonMaxSuppressionV4", dtypes=_in_int32
+)
+def non_max_suppression(
+    boxes: SDVariable,
+    scores: SDVariable,
+    count: SDVariable,
+    iou_threshold: Known,
+    score_threshold: Known | None = None,
+    *,
+    pad_to_max_output_size: bool = False,
+) -> list[SDVariable]:
+    chosen = _hard(boxes, scores, count, iou_threshold, score_threshold)
+    return _ending([chosen], count, pad_to_max_output_size)
 
 
 @TENSORFLOW.rule("NonMaxSuppression")
