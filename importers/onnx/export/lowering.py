@@ -14,7 +14,7 @@ from samediff.errors import UnsupportedOpError
 from samediff.graph import inference, sizes
 from samediff.graph.draws import KeyNeeded
 from samediff.graph.dtypes import FLOATS, HALVES, INTEGERS, Array, DType, widened
-from samediff.graph.graph import ValueNeeded
+from samediff.graph.graph import UnknownValue, ValueNeeded
 from samediff.graph.keys import MOST_SMALL_ELEMENTS, exactly
 from samediff.graph.op import AnyOp
 from samediff.graph.operands import cast_to
@@ -30,6 +30,12 @@ from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand
 
 UNKNOWN_RANK = "the rank of an operand is not known"
+_NOT_CONSTANT = "its form depends on a size or a value that is not constant"
+_PROBLEMS: dict[type, str] = {
+    UnknownRank: UNKNOWN_RANK,
+    inference.UnknownLength: UNKNOWN_RANK,
+    UnknownValue: _NOT_CONSTANT,
+}
 
 
 class ExportGraph(OnnxGraph):
@@ -58,7 +64,7 @@ class ExportGraph(OnnxGraph):
             except KeyNeeded:
                 raise
             except NO_FORM as error:
-                problem = UNKNOWN_RANK if isinstance(error, UnknownRank) else error.problem
+                problem = _PROBLEMS.get(type(error), error.problem)
                 types = self._types(op, inputs, attributes)
                 values = self.missing(_title(op, attributes), problem, inputs, _dtypes(types))
                 results = [*map(self.typed, values, types)]
@@ -91,7 +97,7 @@ class ExportGraph(OnnxGraph):
         type = variable.type
         count = sizes.product(variable.sizes)
         if type.dtype not in INTEGERS or variable not in self.values or type.known is not None:
-            raise UnsupportedOpError("its form depends on a value that is not a constant")
+            raise UnsupportedOpError(_NOT_CONSTANT)
         if not isinstance(count, int):
             with self.child(may_plan=False):
                 is_single = self.facts.resolve(count) != 1 and self.facts.equal(count, 1)
@@ -198,8 +204,9 @@ def _dtypes(types: Sequence[TensorType]) -> list[DType]:
 
 
 def _title(op: AnyOp, attributes: Mapping[str, Any]) -> str:
-    """An imported op goes by the name that it had."""
-    return str(attributes.get("op_type", op.op_name) if op.is_built_in else op.op_name)
+    """An imported op, or one of the special functions, goes by its own name."""
+    own = attributes.get("op_type") or attributes.get("function")
+    return str(own) if own and op.is_built_in else op.op_name
 
 
 def is_weight(variable: SDVariable) -> bool:

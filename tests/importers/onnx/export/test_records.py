@@ -15,6 +15,7 @@ from tests.ops.test_every_op import declare, expected_values, map_arrays
 WITHOUT_FORM = {
     *("svd", "svdvals", "singular_system", "pinv", "lstsq", "pseudo_invert"),
     *("eigh", "eigvalsh", "symmetric_eigensystem", "eig", "eigvals", "eigensystem"),
+    "special_function",
 }
 GRADIENT_WITHOUT_FORM = {"cofactors"}  # The second derivative of a determinant takes an SVD.
 # Their form depends on the size of an operand's last axis.
