@@ -25,7 +25,8 @@ def _sizes(xp: Any, *, value: int | tuple[int, ...]) -> Any:
 @primitive()
 def iota(length: Size, dtype: DType = INT64) -> TensorType:
     """The integers from 0 up to `length`."""
-    return TensorType(dtype, (length,))
+    type = TensorType(dtype, (length,))
+    return type.knowing(range(length)) if isinstance(length, int) and type.could_be_known else type
 
 
 @iota.computes

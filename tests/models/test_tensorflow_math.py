@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from samediff.backends import interpreter
 from samediff.importers import import_tensorflow
 from tests.importers.tensorflow.support import DECLARATIONS
-from tests.support import normal
+from tests.support import counting_plans, normal
 
 raw = tf.raw_ops
 CASES = []
@@ -624,17 +623,11 @@ SHAPE_ARITHMETIC = {
 
 
 @pytest.mark.parametrize("function", SHAPE_ARITHMETIC.values(), ids=SHAPE_ARITHMETIC)
-def test_one_plan_serves_all_batches_and_lengths(function, monkeypatch):
+def test_one_plan_serves_all_batches_and_lengths(function):
     sd, _ = imported(function, [CUBE], lambda _: (None, None, 4))
-    plans, specialize = [], interpreter.specialize
-
-    def noted(*args, **kwargs):
-        plans.append(specialize(*args, **kwargs))
-        return plans[-1]
-
-    monkeypatch.setattr(interpreter, "specialize", noted)
-    for x in (floats(2, 9, 4), floats(3, 14, 4), floats(5, 7, 4)):
-        want = function(tf.constant(x)).numpy()
-        assert_same(sd.output({"x0": x})["y0"], want)
-        assert len(sd["y0"].shape) == want.ndim
-    assert [plan.rest for plan in plans] == [None]
+    with counting_plans() as plans:
+        for x in (floats(2, 9, 4), floats(3, 14, 4), floats(5, 7, 4)):
+            want = function(tf.constant(x)).numpy()
+            assert_same(sd.output({"x0": x})["y0"], want)
+            assert len(sd["y0"].shape) == want.ndim
+    assert len(plans) == 1
