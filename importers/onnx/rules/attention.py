@@ -52,7 +52,7 @@ def _for_all_keys(mask: SDVariable, keys: Size) -> SDVariable:
     return ops.nn.pad(mask, widths, value=None if mask.dtype == BOOL else -np.inf)
 
 
-@ONNX.rule("Attention", since=23)
+@ONNX.rule("Attention", since=23, dtypes=lambda xs, _: [xs[i].dtype for i in (0, 0, 2, 0)])
 def attention(
     q: SDVariable,
     k: SDVariable,
@@ -77,7 +77,8 @@ def attention(
     q = _heads("q", q, q_num_heads, is_joined)
     new = [_heads(what, x, kv_num_heads, is_joined) for what, x in (("k", k), ("v", v))]
     k, v, past = after_past(new, [past_key, past_value])
-    masks, offset = [], past
+    offset: SDVariable | Size = past
+    masks = []
     if mask is not None:
         mask = mask if mask.dtype == BOOL or mask.dtype in FLOATS else cast_to(mask, dtype)
         masks.append(_for_all_keys(mask, k.sizes[2]) if node.version >= 24 else mask)

@@ -150,7 +150,7 @@ def rotated(x: SDVariable, cos: SDVariable, sin: SDVariable, interleaved: int) -
 
 
 def written(cache: SDVariable, update: SDVariable, sources: SDVariable, axis: int) -> SDVariable:
-    """The cache, with step ``sources[b, t]`` of the update at t wherever the update has that step."""
+    """The cache, with step ``sources[b, t]`` of the update at t, if the update has it."""
     require_shape("an update", update, with_size(cache.sizes, axis, update.sizes[axis]))
     (batch, *between), steps = cache.sizes[:axis], update.sizes[axis]
     if cache.graph.facts.equal(steps, 0):
@@ -159,7 +159,7 @@ def written(cache: SDVariable, update: SDVariable, sources: SDVariable, axis: in
     sources = ops.base.reshape(sources, [batch, 1, length])
     is_new = (sources >= 0) & (sources < steps)
     plane = regroup(positions_along(here(), batch * planes, 0, 1), (batch, planes, 1))
-    rows = regroup(update, (batch * planes * steps, *update.sizes[axis + 1 :]))
+    rows = ops.base.reshape(update, (batch * planes * steps, *cache.sizes[axis + 1 :]))
     new = take_any_shape(rows, plane * steps + ops.base.where(is_new, sources, 0), 0)
     aligned = with_size((batch, *[1] * (cache.rank - 1)), axis, length)
     return ops.base.where(regroup(is_new, aligned), regroup(new, cache.sizes), cache)

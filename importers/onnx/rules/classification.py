@@ -17,7 +17,7 @@ from samediff.ops.stochastic.distributions import probability
 
 
 def _hardmax(x: SDVariable, axis: int) -> SDVariable:
-    return ops.base.cast(ops.math.is_max(x, axis), x.dtype)
+    return cast_to(ops.math.is_max(x, axis), x.dtype)
 
 
 def _register(op_type: str, along: Callable[[SDVariable, int], SDVariable]) -> None:

@@ -1,11 +1,12 @@
 """ONNX Runtime's own forms of attention."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from samediff import ops
 from samediff.errors import ModelFormatError, ShapeError, UnsupportedOpError
 from samediff.graph import sizes
-from samediff.graph.dtypes import INT64
+from samediff.graph.dtypes import INT64, DType
 from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
@@ -31,8 +32,12 @@ from samediff.ops.checks import in_range
 from samediff.ops.spatial.sliding import given_sizes, with_margins
 
 
+def _as_queries(inputs: Sequence[SDVariable], _: object) -> list[DType]:
+    return [inputs[0].dtype] * 4
+
+
 def _is_key(mask: SDVariable, q: SDVariable, k: SDVariable) -> SDVariable:
-    """A vector has the ends of the sequences, then perhaps their starts. Others have 0 for padding."""
+    """A vector has the sequences' ends, then perhaps their starts. Others have 0 for padding."""
     batch, keys = q.sizes[0], k.sizes[2]
     if mask.rank == 1:
         starts = ops.base.where(ops.base.size(mask) == 2 * batch, mask[-batch:], 0)
@@ -57,7 +62,7 @@ def _masks(
     return masks
 
 
-@ONNX.rule("com.microsoft.Attention")
+@ONNX.rule("com.microsoft.Attention", dtypes=_as_queries)
 def attention(
     x: SDVariable,
     w: SDVariable,
@@ -95,7 +100,7 @@ def _unpacked(x: SDVariable, count: int) -> list[SDVariable]:
     return [ops.base.flatten(part, 2) for part in ops.base.unstack(x, 3, count)]
 
 
-@ONNX.rule("com.microsoft.MultiHeadAttention")
+@ONNX.rule("com.microsoft.MultiHeadAttention", dtypes=_as_queries)
 def multi_head_attention(
     query: SDVariable,
     key: Omissible = None,
@@ -140,13 +145,13 @@ def multi_head_attention(
 
 
 def _cache(past: Omissible, new: SDVariable, start: SDVariable, total: Size) -> SDVariable:
-    """The past, in room for `total` steps or more, with the new steps from each sequence's start."""
+    """The past, in room for `total` steps or more, with the new steps from `start` on."""
     past = new[:, :, :0] if past is None else as_heads("the past", past)
     room = with_margins(past, ((0, sizes.positive_part(total - past.sizes[2])), (0, 0)))
     return written(room, new, key_positions(room) - start, 2)
 
 
-@ONNX.rule("com.microsoft.GroupQueryAttention")
+@ONNX.rule("com.microsoft.GroupQueryAttention", dtypes=_as_queries)
 def group_query_attention(
     query: SDVariable,
     key: Omissible = None,

@@ -9,7 +9,7 @@ from samediff.graph.variable import SDVariable
 
 Activation: TypeAlias = Callable[[SDVariable], SDVariable]
 
-# Each with the defaults of its parameters. The namespaces are read while a rule runs.
+# Each with the defaults of its parameters.
 _ACTIVATIONS: dict[str, tuple[Callable[..., SDVariable], tuple[float, ...]]] = {
     "affine": (lambda x, a, b: a * x + b, (1.0, 0.0)),
     "clip": (ops.math.clip, (-float("inf"), float("inf"))),

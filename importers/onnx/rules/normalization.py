@@ -36,7 +36,7 @@ def batch_normalization(
     training_mode: Flag = 0,
 ) -> list[SDVariable]:
     """In training mode, the new running statistics and then the batch's own follow the result."""
-    is_vector = x.type.shape is not None and x.rank == 1
+    is_vector = x.rank == 1
     columns = ops.base.expand_dims(x, 1) if is_vector else x
     running = (None, None) if training_mode else (mean, variance)
     y = ops.nn.batch_norm(

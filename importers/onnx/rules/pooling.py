@@ -3,7 +3,6 @@
 from typing import Any
 
 from samediff import ops
-from samediff.graph.dtypes import INT64
 from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Shape, product
 from samediff.graph.variable import SDVariable
@@ -33,7 +32,7 @@ def _column_major(index: SDVariable, space: Shape) -> SDVariable:
     return turned
 
 
-@ONNX.rule("MaxPool", dtypes=lambda inputs, _: [inputs[0].dtype, INT64])
+@ONNX.rule("MaxPool")
 def max_pool(
     x: SDVariable,
     *,

@@ -50,7 +50,7 @@ class _Pass:
         return self.activations[which](clipped)
 
     def scanned(self, step: Step, count: int, bias: Omissible) -> list[SDVariable]:
-        """For a cell with `count` gates, whose step gets what the input and the bias add to them."""
+        """For a cell with `count` gates, whose step gets what the input adds to them."""
         (rows, active), hidden = time_first(self.x, self.lengths), hidden_size(self.r, count)
         state = initial_state(self.x, hidden, **dict(zip("hc", self.state, strict=False)))
         driven = drive(rows, self.w, bias, count * hidden)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from samediff import ops
-from samediff.errors import ModelFormatError
+from samediff.errors import ModelFormatError, ShapeError
 from samediff.graph import sizes as algebra
 from samediff.graph.dtypes import FLOAT64, FLOATS, INT64, Array
 from samediff.graph.facts import Facts
@@ -45,6 +45,12 @@ Coordinates: TypeAlias = Literal[
 ]
 Rounding: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 Policy: TypeAlias = Literal["stretch", "not_larger", "not_smaller"]
+
+# The roundings under which whole scales only repeat pixels.
+_REPEATING = {"asymmetric": ["floor"]} | {
+    coordinates: ["round_prefer_floor", "round_prefer_ceil"]
+    for coordinates in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel")
+}
 
 
 class _Axis(NamedTuple):
@@ -174,10 +180,8 @@ def resize(
         spans = {axis: [ends[i], ends[len(named) + i]] for i, axis in enumerate(named)}
     else:
         chosen = [axis for axis in chosen if not facts.equal(axis.up, axis.down)]
-    repeats_pixels = (coordinates, nearest_mode) == ("asymmetric", "floor") or (
-        "half_pixel" in coordinates and "tf" not in coordinates and "round" in nearest_mode
-    )
-    if mode == "nearest" and repeats_pixels and chosen and (counts := _repeats(x, chosen)):
+    repeats_pixels = mode == "nearest" and nearest_mode in _REPEATING.get(coordinates, ())
+    if repeats_pixels and chosen and (counts := _repeats(x, chosen)):
         return ops.cnn.upsample(x, counts)
     kind = Filter(4, partial(cubic, 0, -cubic_coeff_a)) if mode == "cubic" else FILTERS["bilinear"]
     kind = kind._replace(repeats_edges=not exclude_outside)
@@ -185,6 +189,8 @@ def resize(
     is_outside = []
     # Picking along the last axes costs most, so it is done while the tensor is smallest.
     for axis in chosen[::-1] if algebra.typical(sum(a.new - a.old for a in chosen)) > 0 else chosen:
+        if facts.equal(axis.old, 0) and facts.equal(axis.new, 0) is False:
+            raise ShapeError(f"expected pixels along axis {axis.axis}, got none")
         centres = axis.centres(coordinates, spans.get(axis.axis, ()))
         if spans:
             beyond = (centres < 0) | (centres > axis.old - 1)
@@ -205,7 +211,7 @@ def resize(
 def resize_from_the_corner(
     x: SDVariable, scales: Known, *, mode: Literal["nearest", "linear"] = "nearest"
 ) -> SDVariable:
-    """As in ONNX Runtime, the nearest pixel is the one before where an axis grows, else the next."""
+    """As in ONNX Runtime, "nearest" rounds down where an axis grows, and up where it shrinks."""
     along = partial(resize, mode=mode, coordinate_transformation_mode="asymmetric")
     grown = along(x, None, np.maximum(scales, 1), nearest_mode="floor")
     return along(grown, None, np.minimum(scales, 1), nearest_mode="ceil")

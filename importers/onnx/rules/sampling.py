@@ -134,7 +134,7 @@ def affine_grid(theta: SDVariable, size: SDVariable, *, align_corners: Flag = 0)
     rank = fixed(matrices.sizes[1])
     require_shape("theta", matrices, (matrices.sizes[0], rank, rank + 1))
     _, _, *space = given_sizes(size, rank + 2, "size")
-    columns = regroup(matrices, (matrices.sizes[0], *[1] * rank, rank, rank + 1))
+    columns = ops.base.reshape(matrices, (matrices.sizes[0], *[1] * rank, rank, rank + 1))
     grid = columns[..., rank]
     for axis, length in enumerate(space):
         pixels = cast_to(positions_along(here(), length, axis, rank + 1), matrices.dtype)
@@ -167,7 +167,7 @@ def deform_conv(
     places = patches_shape(grown((*space,), margins), kernel, steps, gaps)[:rank]
     count, images = product(kernel), batch * parts
     require_shape("offsets", offset, (batch, parts * count * rank, *places))
-    shifts = regroup(wide(offset), (images, *kernel, rank, *places))
+    shifts = ops.base.reshape(wide(offset), (images, *kernel, rank, *places))
     taps = []
     for axis, length in enumerate(space):
         in_kernel = positions_along(here(), kernel[axis], axis, 2 * rank) * gaps[axis]
@@ -178,7 +178,7 @@ def deform_conv(
     samples = interpolated(apart, positions_along(here(), images, 0, 1 + 2 * rank), taps)
     if mask is not None:
         require_shape("a mask", mask, (batch, parts * count, *places))
-        samples = samples * regroup(wide(mask), (images, *kernel, *places, 1))
+        samples = samples * ops.base.reshape(wide(mask), (images, *kernel, *places, 1))
     columns = regroup(
         move_axis(samples, samples.rank - 1, 1), (batch, channels * count, product(places))
     )

@@ -21,7 +21,7 @@ def int32(values):
 
 
 def check_open(op_type, *inputs, **keywords):
-    """With open sizes alone, for the further cases of an op that has been checked with all kinds."""
+    """With open sizes alone, which takes a third of the time."""
     return check(op_type, *inputs, shapes=["open"], **keywords)
 
 

@@ -32,7 +32,7 @@ def test_batch_norm_of_each_pixel_and_of_a_vector():
     check_open("BatchNormalization", X, *batch_norm_inputs(4, 5), spatial=0, opset=7)
     gain, bias, mean, variance = (c.value for c in batch_norm_inputs(1))
     expected = (X[0, 0] - mean) / np.sqrt(variance + 1e-5) * gain + bias
-    check_open("BatchNormalization", X[0, 0], *batch_norm_inputs(1), expected=[expected])
+    check("BatchNormalization", X[0, 0], *batch_norm_inputs(1), expected=[expected])
 
 
 @pytest.mark.parametrize(("axis", "shape"), [(-1, (5,)), (1, (4, 5)), (1, (5,)), (2, (3, 1, 1))])

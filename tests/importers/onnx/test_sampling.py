@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from samediff import ModelFormatError, ops
+from samediff import ModelFormatError, ShapeError, ops
 from tests.importers.onnx.layer_support import check_open, each, floats
 from tests.importers.onnx.support import Const, check, evaluator
 
@@ -72,7 +72,9 @@ def test_old_resizes(mode):
     check_open("Upsample", IMAGES, scales=[1.0, 1.0, 2.0, 1.5], mode=mode, opset=7)
 
 
-def test_bad_scales_are_refused():
+def test_what_cannot_be_resized_is_refused():
+    with pytest.raises(ShapeError, match="pixels along axis 2"):
+        check_open("Resize", IMAGES[:, :, :0], None, None, Const([2]), axes=[2], expected=[])
     with pytest.raises(ModelFormatError, match="scales above 0, got 0"):
         check("Resize", IMAGES, None, scales(1, 1, 0, 1), expected=[])
 
