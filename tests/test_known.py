@@ -47,3 +47,11 @@ def test_sizes_that_go_through_floats_need_a_plan_only_for_each_sign(cpu_sd):
 def test_a_huge_bound_means_the_end():
     x = SameDiff("numpy").placeholder("x", ("n",))
     assert x[-(2**63) : 2**63 - 1].shape == x[2**31 - 1 : -(2**31) : -1].shape == ("n",)
+
+
+def test_a_long_constant_of_sizes_does_not_split_the_plan():
+    sd = SameDiff("numpy")
+    last = sd.split(sd.placeholder("x", (None,)) + 1, [2] * 100)[-1]
+    with counting_plans() as plans:
+        assert last.eval({"x": np.arange(200)}).tolist() == [199, 200]
+    assert len(plans) == 1

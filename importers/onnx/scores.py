@@ -9,8 +9,9 @@ from samediff import ops
 from samediff.errors import ModelFormatError
 from samediff.graph.dtypes import INT64
 from samediff.graph.variable import SDVariable
+from samediff.ops.elementwise.special import special_function
 
-Transform: TypeAlias = Literal["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO"]
+Transform: TypeAlias = Literal["NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"]
 
 _COUNTS_AS_ZERO = 1e-7
 
@@ -23,6 +24,8 @@ def as_batch(x: SDVariable) -> SDVariable:
 def transformed(scores: SDVariable, transform: Transform) -> SDVariable:
     if transform == "LOGISTIC":
         return ops.nn.sigmoid(scores)
+    if transform == "PROBIT":
+        return special_function([scores], "ndtri")
     if transform == "SOFTMAX_ZERO":
         is_zero = abs(scores) <= _COUNTS_AS_ZERO
         return ops.base.where(is_zero, 0, ops.nn.softmax(ops.base.where(is_zero, -np.inf, scores)))

@@ -119,7 +119,7 @@ class Facts:
         if a_is_one is False or b_is_one is False:
             return a if a_is_one is False else b
         # The inputs of an imported model give one name to sizes that need not be equal.
-        first, second = (symbol and symbol.name for symbol in map(sizes.as_symbol, (a, b)))
+        first, second = (s.name if s else None for s in map(sizes.as_symbol, (a, b)))
         return sizes.open_size(first if first == second else None)
 
     def _ask(self, size: Expr, *, is_equality: bool) -> bool | None:

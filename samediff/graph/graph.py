@@ -220,7 +220,10 @@ class Graph:
         if variable.type.known is not None:
             return tuple(variable.type.known.flat)
         if self.is_planning:
-            raise ValueNeeded(variable)
+            # The types of long constants do not hold their elements.
+            if variable.stored is None:
+                raise ValueNeeded(variable)
+            return tuple(self.value(variable).ravel().tolist())
         count = product(variable.sizes)
         if not isinstance(count, int):
             raise inference.UnknownLength(variable)

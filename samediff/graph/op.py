@@ -28,6 +28,7 @@ from samediff.graph import draws, operands, registry
 from samediff.graph.dtypes import ALL, Array, DTypeSet
 from samediff.graph.graph import Graph, host_graph
 from samediff.graph.inference import as_tuple
+from samediff.graph.node import Node
 from samediff.graph.registry import Family
 from samediff.graph.runtime import Derivations
 from samediff.graph.schema import Schema, schema_of
@@ -163,7 +164,7 @@ class Op(Generic[P, R]):
     @overload
     def __get__(self, instance: Namespace, owner: type) -> Callable[P, R]: ...
     @overload
-    def __get__(self, instance: object, owner: type) -> Self: ...
+    def __get__(self, instance: Node | SDVariable | None, owner: type) -> Self: ...
     def __get__(self, instance: object, owner: type) -> Callable[P, R] | Self:
         graph = (host_graph() or instance._own_graph) if isinstance(instance, Namespace) else None
         return self if graph is None else self.on(graph)

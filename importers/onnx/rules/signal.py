@@ -106,11 +106,11 @@ def mel_filters(
             "expected positive counts, and edges from 0 to half the sample rate, "
             f"got {count} bands over {length} samples and {edges.tolist()} at {rate} Hz"
         )
-    hertz = 700 * np.expm1(np.linspace(*np.log1p(edges / 700), count + 2, endpoint=False))
+    first, last = np.log1p(edges / 700)
+    hertz = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False))
     corners = (length + 1) * hertz // rate
     low, peak, high = corners[:-2], corners[1:-1], corners[2:]
     bins = np.arange(length // 2 + 1)[:, None]
     run = np.where(bins < peak, peak - low, high - peak)
-    return np.maximum(1 - abs(bins - peak) / np.maximum(run, 1), 0).astype(
-        dtype_of(output_datatype)
-    )
+    heights: Array = np.maximum(1 - abs(bins - peak) / np.maximum(run, 1), 0)
+    return heights.astype(dtype_of(output_datatype))

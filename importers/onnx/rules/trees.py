@@ -162,7 +162,7 @@ def classifier(
         second = _plus(
             forest.scores(as_batch(x), 1), base[class_ids[0] if base.size > 1 else 0 :][:1]
         )
-        is_probability = post_transform == "NONE" and (weights >= 0).all()
+        is_probability = post_transform in ("NONE", "PROBIT") and (weights >= 0).all()
         scores = ops.base.concat([1 - second if is_probability else -second, second], 1)
     else:
         scores = _plus(forest.scores(as_batch(x), len(classlabels_int64s)), base)
@@ -199,7 +199,7 @@ def ensemble(
     nodes_hitrates: Array | None = None,
     membership_values: Array | None = None,
     aggregate_function: Literal[0, 1, 2, 3] = 1,
-    post_transform: Literal[0, 1, 2, 3] = 0,
+    post_transform: Literal[0, 1, 2, 3, 4] = 0,
 ) -> SDVariable:
     inner, wide = len(nodes_modes), widened(x.dtype)
     missing_is_true = nodes_missing_value_tracks_true or [0] * inner
@@ -229,7 +229,7 @@ def ensemble(
         successors(*branches[:2]),
         successors(*branches[2:]),
         Votes(leaves, np.array(leaf_targetids, INT64), leaf_weights.astype(wide)),
-        _sets(membership_values, np.count_nonzero(nodes_modes == MEMBER)),
+        _sets(membership_values, nodes_modes.tolist().count(MEMBER)),
     )
     targets = max(leaf_targetids, default=0) + 1 if n_targets is None else n_targets
     scores = forest.scores(as_batch(x), targets, get_args(Aggregate)[aggregate_function])

@@ -69,6 +69,15 @@ def test_linear_classifier(transform):
     check("ai.onnx.ml.LinearClassifier", X, outputs=2, gradient=True, **weights)
 
 
+def test_probit_is_exact_where_onnx_runtime_approximates():
+    shares = np.float32([[0.025], [0.5], [0.841345]])
+    how = {"coefficients": [1.0], "post_transform": "PROBIT"}
+    check(
+        "ai.onnx.ml.LinearRegressor", shares, expected=[np.float32([[-1.959964], [0], [1]])], **how
+    )
+    check("ai.onnx.ml.LinearRegressor", shares, tolerance=2e-3, **how)
+
+
 def trees(prefix, targets, weights):
     """Two trees with all the kinds of test between them, and a third that is one leaf."""
     modes = ["LEQ", "GT", "NEQ", *[None] * 4, "GTE", "LT", "EQ", *[None] * 5]
@@ -150,7 +159,7 @@ def test_trees_that_test_membership(cpu_sd):
         ({"nodes_truenodeids": [9] * 15}, ModelFormatError, "tree 0 to have a node 9"),
         ({"nodes_values": [0.0]}, ModelFormatError, "one length for the nodes"),
         ({"n_targets": 2}, ModelFormatError, "targets from 0 up to 2"),
-        ({"post_transform": "PROBIT"}, UnsupportedOpError, "PROBIT"),
+        ({"post_transform": "CUBE"}, UnsupportedOpError, "CUBE"),
     ],
 )
 def test_malformed_trees_are_refused(change, error, problem):
