@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import platform
 
 import numpy as np
 import pytest
@@ -125,6 +126,9 @@ op("Equal", X, y=[1.0, 2.0], incompatible_shape_error=False, declarations=FIXED)
 op("NotEqual", X, X[:2], incompatible_shape_error=False, declarations=FIXED)
 for condition in (X > 0, X[:, 0] > 0, np.array(True)):
     op("Select", condition, X, -X)
+op("FloorDiv", array([1, np.inf, -1, 6]), array([0.1, 2, np.inf, 0.6]), gradient=False)
+case("NextAfter", lambda x: tf.bitcast(tf.math.nextafter(x[:, None], x), "int32"), SPECIAL[2:-1])
+case("NextAfter", lambda x: tf.math.nextafter(x[:, None], x), SPECIAL, gradient=False)
 
 # Special functions.
 for name in ["BesselI0", "BesselI0e", "BesselI1", "BesselI1e", "Erfinv", "Ndtri"]:
@@ -142,6 +146,8 @@ op("Polygamma", POSITIVE, a=[0.0, 1.0, 2.0, 5.0])
 op("Polygamma", array([[0], [1], [1.5], [2]]), array([0.5, -1.5]), gradient=False)
 
 # Casts.
+for dtype in ("uint8", "int16", "int32", "uint32", "int64") * (platform.machine() == "x86_64"):
+    op("Cast", array([-1.5, 300, -70000, 3e9, np.nan, np.inf]), DstT=dtype)
 for dtype in ("int8", "int64", "bool", "float16", "float64"):
     op("Cast", X * 20, DstT=dtype)
     op("Cast", SIGNED, DstT=dtype)
@@ -170,6 +176,8 @@ op("EuclideanNorm", X, axis=1)
 op("All", NOTHING > 0, axis=0)
 op("Any", X > 1, axis=-1, keep_dims=True)
 op("ArgMax", X > 0, dimension=1, output_type=tf.int32)
+for name in ("ArgMax", "ArgMin"):
+    op(name, array([[1, np.nan, 3], [np.nan, 2, 1], [np.nan] * 3]), dimension=1)
 op("ArgMin", ints(X), ints(-2))
 for name, flags in itertools.product(
     ["Cumsum", "Cumprod", "CumulativeLogsumexp"], both("exclusive", "reverse")

@@ -84,8 +84,9 @@ def histogram(
     """The first and the last bin also take all that lies beyond them."""
     low, high = ops.base.unstack(extent, count=2)
     problem = "expected a range of values that ascends, got one from {value}"
-    width = checked(low, low < high, ArgumentError.__name__, problem)
-    width = ops.base.cast(high - width, FLOAT64) / count
+    low = checked(low, low < high, ArgumentError.__name__, problem)
+    x = checked(x, ~ops.math.isnan(x), ArgumentError.__name__, "expected no NaN in a histogram")
+    width = ops.base.cast(high - low, FLOAT64) / count
     places = ops.base.cast(ops.math.maximum(x, low) - low, FLOAT64) / width
     bins = ops.math.minimum(ops.base.cast(places, INT64), count - 1)
     return ops.base.segment_reduce(ops.base.ones(ops.base.shape(x), dtype), bins, count)

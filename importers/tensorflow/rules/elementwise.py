@@ -33,6 +33,12 @@ def divide(a: SDVariable, b: SDVariable) -> SDVariable:
     return a / b if a.dtype in FLOATS else ops.math.truncate_divide(a, b)
 
 
+@TENSORFLOW.rule("FloorDiv")
+def floor_divide(a: SDVariable, b: SDVariable) -> SDVariable:
+    """The quotient of floats is rounded first, so ``1 // 0.1`` is 10 where NumPy has 9."""
+    return ops.math.floor(a / b) if a.dtype in FLOATS else a // b
+
+
 @TENSORFLOW.rule("Reciprocal", "Inv")
 def reciprocal(x: SDVariable) -> SDVariable:
     return ops.math.reciprocal(x) if x.dtype in FLOATS else ops.math.truncate_divide(1, x)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from samediff import ops
-from samediff.graph.dtypes import INT64, DType
+from samediff.graph.dtypes import FLOATS, INT64, DType
 from samediff.graph.operands import cast_to
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
@@ -45,14 +45,21 @@ for _op_type, _reduce in _REDUCTIONS.items():
     TENSORFLOW.rule(_op_type)(_reducing(_reduce))
 
 
+def _without_nan(x: SDVariable, instead: float) -> SDVariable:
+    """TensorFlow's searches pass over NaN, although its maxima do not."""
+    return ops.base.where(ops.math.isnan(x), instead, x) if x.dtype in FLOATS else x
+
+
 @TENSORFLOW.rule("ArgMax", dtypes=dtype_in("output_type", INT64))
 def argmax(x: SDVariable, axis: Known, *, output_type: DType = INT64) -> SDVariable:
-    return ops.base.cast(ops.base.argmax(x, one_integer(axis, "the axis")), output_type)
+    found = ops.base.argmax(_without_nan(x, -math.inf), one_integer(axis, "the axis"))
+    return cast_to(found, output_type)
 
 
 @TENSORFLOW.rule("ArgMin", dtypes=dtype_in("output_type", INT64))
 def argmin(x: SDVariable, axis: Known, *, output_type: DType = INT64) -> SDVariable:
-    return ops.base.cast(ops.base.argmin(x, one_integer(axis, "the axis")), output_type)
+    found = ops.base.argmin(_without_nan(x, math.inf), one_integer(axis, "the axis"))
+    return cast_to(found, output_type)
 
 
 @TENSORFLOW.rule("Cumsum")

@@ -26,6 +26,9 @@ COMPLEX = attr_value_pb2.AttrValue(type="DT_COMPLEX128")
         ("FloorDiv", [A, B], {}, np.int32([-3, -3])),
         ("FloorMod", [A, B], {}, np.int32([3, -3])),
         ("Mod", [A, B], {}, np.int32([-1, 1])),
+        ("FloorDiv", [np.array(1.0), np.array(0.1)], {}, np.array(10.0)),
+        ("Cast", [np.array([-1.5, 300])], {"DstT": np.uint8}, np.uint8([255, 44])),
+        ("ArgMin", [np.array([np.nan, 2, 1]), 0], {}, np.int64(2)),
         ("Round", [A], {}, A),
         (
             "LeftShift",
