@@ -158,8 +158,12 @@ def _imported_types(operands: Sequence[SDVariable], **node: Any) -> list[TensorT
     try:
         with graph.child(may_plan=False) as trial, trial.drawing_from(open_key(trial)):
             return [result.type for result in _run(trial, call)]
-    except UnknownValue:
+    except (UnknownRank, UnknownValue) as unknown:
         asked, rule = call.use.outputs, call.rule
+        # Trying combinations of several ranks takes long, and finds no more than the dtypes.
+        is_futile = rule.dtypes and sum(v.type.shape is None for v in operands) > 1
+        if isinstance(unknown, UnknownRank) and not is_futile:
+            raise
         if rule.dtypes is None:
             return [TensorType(operands[0].dtype, None)] * sum(asked)
         dtypes = zip(rule.dtypes(call.inputs, call.attributes), asked, strict=False)

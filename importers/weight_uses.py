@@ -38,8 +38,8 @@ _OPS = {
     "w-": "Gather GatherV2 ResourceGather",
     "ww-": "GroupedMatMul",
     "oww": """LayerNormalization SimplifiedLayerNormalization RMSNormalization GroupNorm
-        GroupNormalization InstanceNormalization SkipLayerNormalization
-        SkipSimplifiedLayerNormalization""",
+        GroupNormalization InstanceNormalization""",
+    "ooww": "SkipLayerNormalization SkipSimplifiedLayerNormalization",
     "oww-": "BatchNormalization FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
     "ow-w-": "DeformConv",
     "-wo": "Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput",
@@ -69,7 +69,7 @@ _OPS = {
     "o----w": "MatMulNBits",
 }
 _ROLES: Mapping[str, str] = {op: roles for roles, ops in _OPS.items() for op in ops.split()}
-_BY_FULL_NAME = {"com.microsoft.Attention": "oww-"}
+_BY_FULL_NAME = {"com.microsoft.Attention": "oww-", "com.microsoft.BiasAdd": "owo"}
 
 
 def role_of(op_type: str, position: int) -> Role:

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import pytest
 
-from samediff import GraphError, ModelFormatError, UnsupportedOpError, ops
+from samediff import GraphError, ModelFormatError, ShapeError, UnsupportedOpError, ops
 from samediff.importers import Known, onnx_rule
 from samediff.importers.assembly import InputType, assemble
 from samediff.importers.foreign import ForeignGraph, ForeignNode
@@ -45,6 +45,13 @@ def over_length(x):
 @onnx_rule("test.FirstHalf")
 def first_half(x):
     return ops.base.stack([x[i] for i in range(fixed(x.sizes[0]) // 2)])
+
+
+@onnx_rule("test.Ranks", dtypes=lambda *_: [np.dtype("int64")])
+def ranks(*xs):
+    if [x.rank for x in xs] != [6, 5, 4, 3, 2, 1]:
+        raise ShapeError("expected falling ranks")
+    return ops.base.rank(xs[0])
 
 
 def node(op_type, inputs, output, **attributes):
@@ -103,6 +110,12 @@ def test_gradients_pass_a_size_that_a_rule_computes_from_data(shape_of):
 def test_rules_may_read_sizes(shape_of):
     nodes = [node("test.FirstHalf", "h", "y"), node("test.OverLength", "x", "h")]
     assert_close(build(nodes, {"x": X}, (), shape_of).output({"x": X})["y"], X[:1] / 2)
+
+
+def test_a_rule_that_gives_its_dtypes_needs_no_search_over_ranks():
+    feeds = {f"x{rank}": np.ones((1,) * rank) for rank in range(6, 0, -1)}
+    sd = build([node("test.Ranks", " ".join(feeds), "y")], feeds, (), lambda _: None)
+    assert (sd["y"].dtype, sd.output(feeds)["y"]) == ("int64", 6)
 
 
 def test_what_follows_from_constants_is_built_in_and_cannot_change():

@@ -70,7 +70,9 @@ def concat_from_sequence(
 def split_to_sequence(
     x: SDVariable, split: SDVariable | None = None, *, axis: int = 0, keepdims: int = 1
 ) -> SDVariable:
-    if split is None:
+    # The standard ignores `keepdims` beside a split, but PyTorch's unbind relies on it.
+    is_one = split is not None and split.shape == () and split.type.known == 1
+    if split is None or (is_one and not keepdims):
         rows = lists.moveaxis(x, axis, 0)
         if keepdims:
             rows = lists.moveaxis(ops.base.expand_dims(rows, 1), 1, axis + (axis >= 0))

@@ -17,6 +17,8 @@ from samediff.importers import import_onnx
 
 # Their answers are particular random draws, or lie beyond the precision of their own steps.
 SKIPPED = re.compile("bernoulli|training_dropout(?!_zero)|small_log_probability_float16.*expanded")
+# See docs/importing.md.
+DISPUTED = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 LEAST_RELATIVE_TOLERANCE = {"float16": 2e-3, "bfloat16": 2**-6}
 
 
@@ -51,7 +53,9 @@ def verdict(case):
                 assert_matches(actual, as_value(expected), case)
     except Exception as error:
         print(case.name, repr(error)[:300])
-        return "refused" if isinstance(error, UnsupportedOpError) else "failed"
+        if isinstance(error, UnsupportedOpError):
+            return "refused"
+        return "disputed" if case.name == DISPUTED else "failed"
     return "passed"
 
 

@@ -49,6 +49,11 @@ def test_split_into_rows_and_stack(axis, keepdims):
     compare(model(nodes, {"x": X}, "y rows"), {"x": X}, shapes=["fixed", "unknown"])
 
 
+def test_unbind_as_pytorch_writes_it():
+    nodes = [node("SplitToSequence", "x one", "y", axis=1, keepdims=0)]
+    compare(model(nodes, {"x": X}, constants={"one": 1}), {"x": X})
+
+
 def test_a_sequence_of_known_length_leaves_no_list_in_the_plan(native_calls):
     nodes = [
         node("Tanh", "x", "t"),
