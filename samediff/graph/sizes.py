@@ -204,7 +204,8 @@ def ceil_divide(a: int, b: int) -> int: ...
 @overload
 def ceil_divide(a: Size, b: int) -> Size: ...
 def ceil_divide(a: Size, b: int) -> Size:
-    return (a + b - 1) // b
+    exact = a // b
+    return exact if exact * b == a else (a + b - 1) // b
 
 
 def positive_part(size: Size) -> Size:

@@ -1,5 +1,6 @@
 """Convolutions. TensorFlow's filters are (*window, channels of a group, outputs)."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
@@ -29,7 +30,14 @@ from samediff.ops.arranging.shaping import sizes_in
 from samediff.ops.primitives.patches import span
 from samediff.ops.primitives.views import regroup
 from samediff.ops.ranks import require_axes
-from samediff.ops.spatial.sliding import Padding, margins_for
+from samediff.ops.spatial.sliding import (
+    Margins,
+    Padding,
+    grown,
+    margins_for,
+    with_margins,
+    without_margins,
+)
 
 
 @attrs.frozen
@@ -88,17 +96,23 @@ class _Sliding:
         reach = tuple(map(span, kernel.sizes[2:], self.dilations))
         margins = margins_for(self.padding, space, reach, self.strides)
         places = in_space(require_axes("out_backprop", y, *self.layout), self.layout)
-        # Only remainders are fixed, so a few plans serve all sizes.
-        axes = zip(space, margins, places, self.strides, reach, strict=True)
-        unreached = [fixed(n + a + b - (p - 1) * s - r) for n, (a, b), p, s, r in axes]
-        if not all(0 <= n < stride for n, stride in zip(unreached, self.strides, strict=True)):
+        axes = zip(grown(space, margins), places, self.strides, reach, strict=True)
+        unreached = [n - (p - 1) * s - r for n, p, s, r in axes]
+        facts, pairs = here().facts, zip(unreached, self.strides, strict=True)
+        if any(facts.at_most(n, -1) or facts.at_most(stride, n) for n, stride in pairs):
             raise ShapeError(
                 f"expected out_backprop to have the sizes that the convolution makes of "
-                f"{describe(here().facts, space)}, got {describe(here().facts, places)}"
+                f"{describe(facts, space)}, got {describe(facts, places)}"
             )
         op = ops.cnn.conv_transpose2d if rank == 2 else ops.cnn.conv_transpose3d
-        padding = [(fixed(before), fixed(after)) for before, after in margins]
-        return self.apply(op, y, kernel, padding=padding, output_padding=unreached, groups=groups)
+        if all(isinstance(n, int) for n in itertools.chain(unreached, *margins)):
+            fitting = {"padding": margins, "output_padding": unreached}
+            return self.apply(op, y, kernel, groups=groups, **fitting)
+        # Open sizes cannot be arguments of the op, and so its whole result is cut to fit.
+        channels: Margins = ((0, 0),) * has_channels_last(self.layout)
+        whole = self.apply(op, y, kernel, groups=groups)
+        padded = with_margins(whole, (*((0, n) for n in unreached), *channels))
+        return without_margins(padded, margins + channels)
 
 
 def _groups(channels: Size, kernel: SDVariable) -> int:

@@ -61,6 +61,10 @@ def _by_axes(
     return along(along(ops.base.cast(images, FLOAT32), 1, rows), 2, columns)
 
 
+def _pixels(count: Size) -> SDVariable:
+    return ops.base.cast(iota.on(here())(count), FLOAT32)
+
+
 def _taps(first: SDVariable, count: Size) -> SDVariable:
     """For each new pixel a column of consecutive old ones, from the one in which `first` lies."""
     return ops.base.cast(ops.math.floor(first), INT64) + iota.on(here())(count)[:, None]
@@ -114,7 +118,7 @@ def resize_bicubic(
     shift = 0.5 * half_pixel_centers
 
     def along(x: SDVariable, axis: int, new: Size) -> SDVariable:
-        old, pixels = x.sizes[axis], iota.on(here())(new, FLOAT32)
+        old, pixels = x.sizes[axis], _pixels(new)
         exact = (pixels + shift) * _scale(old, new, align_corners) - shift
         centres = ops.math.round(exact * _BICUBIC_STEPS) / _BICUBIC_STEPS
         places = _taps(centres - 1, 4)
@@ -136,7 +140,7 @@ def resize_area(images: SDVariable, size: SDVariable, *, align_corners: bool = F
     def along(x: SDVariable, axis: int, new: Size) -> SDVariable:
         old = x.sizes[axis]
         scale = _scale(old, new, align_corners)
-        start = iota.on(here())(new, FLOAT32) * scale
+        start = _pixels(new) * scale
         places = _taps(start, old // maximum(new - 1, 1) + 2)
         overlap = ops.math.minimum(places + 1, start + scale) - ops.math.maximum(places, start)
         # A single old pixel has a scale of 0, and stands for all the new ones.
@@ -173,7 +177,7 @@ def scale_and_translate(
         old, step = x.sizes[axis], float(1 / scale[axis - 1])
         stretch = max(step, 1) if antialias else 1
         radius = kernel.width / 2 * stretch
-        centres = (iota.on(here())(new, FLOAT32) + 0.5) * step - step * translation[axis - 1]
+        centres = (_pixels(new) + 0.5) * step - step * translation[axis - 1]
         count = minimum(math.ceil(2 * radius) + 1, old)
         places = _taps(ops.nn.relu(centres - radius + 0.5), count)
         distances = abs(places + 0.5 - centres) / stretch

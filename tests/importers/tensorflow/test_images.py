@@ -43,10 +43,11 @@ def test_pixels_cannot_be_aligned_in_both_ways():
         import_op("ResizeBilinear", ROW, [1, 2], **ALIGNED, **CENTRED)
 
 
-def test_scaling_antialiases_and_leaves_zeros_outside():
+@pytest.mark.parametrize("backend", ["numpy", "native"])
+def test_scaling_antialiases_and_leaves_zeros_outside(backend):
     # Twice as wide, the triangle weighs the old pixels 3, 3 and 1, and then 0, 1 and 3.
     inputs = ROW, [1, 3], [1.0, 0.5], [0.0, 0.0]
-    y = run_op("ScaleAndTranslate", *inputs, kernel_type="triangle")
+    y = run_op("ScaleAndTranslate", *inputs, kernel_type="triangle", backend=backend)
     assert_close(y.ravel(), [20 / 7, 28 / 4, 0])
 
 

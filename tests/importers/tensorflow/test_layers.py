@@ -7,7 +7,15 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 from samediff import ModelFormatError, ShapeError, UnsupportedOpError
-from tests.importers.tensorflow.support import import_op, open_sizes, run_op
+from tests.importers.tensorflow.support import (
+    const,
+    import_op,
+    load,
+    node,
+    open_sizes,
+    placeholder,
+    run_op,
+)
 from tests.ops.records import cnn
 from tests.support import assert_close, normal
 
@@ -67,6 +75,23 @@ def test_refused_windows(attributes, error, message):
         import_op(
             "MaxPool", IMAGES, ksize=ONES, **{"strides": ONES, "padding": "SAME", **attributes}
         )
+
+
+@pytest.mark.parametrize("extra", [0, -1])
+def test_a_transposed_convolution_to_open_sizes_keeps_its_rank(extra):
+    filters = normal(3, 3, 5, 4)
+    sd = load(
+        placeholder("x", (None, None, None, 4), np.float64),
+        *(const("scale", [1, 2, 2, 0]), const("shift", [0, extra, extra, 5]), const("w", filters)),
+        node("Shape", "given", "x"),
+        node("Mul", "scaled", "given scale"),
+        node("AddV2", "shape", "scaled shift"),
+        node("Conv2DBackpropInput", "y", "shape w x", strides=[1, 2, 2, 1], padding="SAME"),
+    )
+    assert sd["y"].shape == (None, None, None, 5)
+    y, other = sd["y"].eval({"x": IMAGES}), normal(2, 12 + extra, 10 + extra, 5)
+    forward = convolve(other, filters, stride=2, padding="same")
+    assert_close(np.vdot(y, other), np.vdot(IMAGES, forward))
 
 
 def test_a_transposed_convolution_checks_its_sizes():
