@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from samediff import SameDiff
+from samediff import SameDiff, ShapeError
 from samediff.graph.sizes import evaluate, symbols
 from tests.support import counting_plans
 
@@ -55,3 +55,13 @@ def test_a_long_constant_of_sizes_does_not_split_the_plan():
     with counting_plans() as plans:
         assert last.eval({"x": np.arange(200)}).tolist() == [199, 200]
     assert len(plans) == 1
+
+
+def test_a_size_is_computed_only_for_the_feeds_that_its_plan_holds_for():
+    sd = SameDiff("numpy")
+    x = sd.placeholder("x", (None,))
+    entry = sd.constant("table", [0.0, 1.0, 1.0, 2.0])[sd.size(x) : sd.size(x) + 1]
+    y = x[: sd.cast(sd.reshape(entry, ()), "int64")]
+    assert y.eval({"x": [5, 6, 7]}).tolist() == [5, 6]
+    with pytest.raises(ShapeError, match="expected a shape for the elements"):
+        y.eval({"x": np.zeros(9)})

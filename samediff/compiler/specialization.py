@@ -73,7 +73,7 @@ class Specialization:
 
     def match(self, numbers: Sequence[Sequence[int]]) -> dict[Symbol, int] | None:
         """The values of the open sizes, if this specialization applies."""
-        values: dict[Symbol, int] = {}
+        values = _Values(self._definitions)
         for pattern, actual in zip(self._patterns, numbers, strict=True):
             if len(pattern) != len(actual):
                 return None
@@ -82,9 +82,23 @@ class Specialization:
                     values.setdefault(symbol, abs(number))
                 if sizes.evaluate(size, values) != number:
                     return None
-        for symbol, definition in self._definitions.items():
-            values[symbol] = definition(values)
-        return values if all(guard.holds(values) for guard in self._guards) else None
+        if not all(guard.holds(values) for guard in self._guards):
+            return None
+        return {symbol: values[symbol] for symbol in (*values, *self._definitions)}
+
+
+class _Values(dict[Symbol, int]):
+    """A defined size is computed on first use, as it may rely on the guards before it."""
+
+    def __init__(self, definitions: Mapping[Symbol, Definition]) -> None:
+        super().__init__()
+        self._pending = iter(definitions.items())
+
+    def __missing__(self, symbol: Symbol) -> int:
+        while symbol not in self:  # In order, so that a long chain of them does not recurse.
+            defined, definition = next(self._pending)
+            self[defined] = definition(self)
+        return self[symbol]
 
 
 def specialize(
