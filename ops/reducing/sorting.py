@@ -119,11 +119,18 @@ def searchsorted(
     # A binary search without branches: each step is one gather for all the values.
     found = expand(as_variable(values.graph.current, 0), flat.sizes)
     for bit in reversed(range(steps)):
-        further = minimum(found + 2**bit, length)
-        item = take(sequence, further - 1, 0)
-        is_before = (item < flat) | (isnan(flat) & ~isnan(item))
-        found = where(is_before if side == "left" else (item <= flat) | isnan(flat), further, found)
+        found = searched_further(sequence, flat, side, found, 2**bit)
     return regroup(found, values.sizes)
+
+
+def searched_further(
+    sequence: SDVariable, values: SDVariable, side: str, found: SDVariable, stride: SDVariable | int
+) -> SDVariable:
+    """Each index plus the stride, unless that passes the place of its value."""
+    further = minimum(found + stride, sequence.sizes[0])
+    item = take(sequence, further - 1, 0)
+    is_before = (item < values) | (isnan(values) & ~isnan(item))
+    return where(is_before if side == "left" else (item <= values) | isnan(values), further, found)
 
 
 @searchsorted.infers

@@ -38,6 +38,8 @@ Tensor: TypeAlias = SDVariable | Value
 Input: TypeAlias = Tensor | float | Sequence[Size] | None
 """A number has the dtype of the first tensor beside it, and a list of sizes is a vector."""
 
+_FAR = 2**60
+
 
 class OnnxGraph(Graph):
     """Equal operations are made once, within the body that is being built and those around it."""
@@ -253,7 +255,8 @@ class OnnxGraph(Graph):
                 return self.node("Shape", tensor, dtype=INT64, start=axis, end=axis + 1)
             case Element(tensor, index, is_negated):
                 flat = self.node("Reshape", self.cast(tensor, INT64), [-1])
-                element = self.node("Gather", flat, [index])
+                # "To the end" is often spelt as an extreme, with which nothing can be computed.
+                element = self.node("Clip", self.node("Gather", flat, [index]), -_FAR, _FAR)
                 positive = self.node("Max", element, [0])
                 return self.node("Sub", positive, element) if is_negated else positive
             case Broadcast():

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from samediff.compiler import rewrites
@@ -106,7 +105,8 @@ class ExportGraph(OnnxGraph):
             self.facts.learn(Question(count, 1, is_equality=True), True)
             return
         elements = [self.facts.element(self.values[variable], i) for i in range(count)]
-        variable.type = attrs.evolve(type, known=np.array(elements, object).reshape(type.shape))  # type: ignore[arg-type]
+        shape = [*map(self.fixed, variable.sizes)]
+        variable.type = type.knowing(np.array(elements, object).reshape(shape))
 
     def _translate(
         self, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
@@ -101,12 +102,9 @@ class OpenFacts(Facts):
         return self.resolve(size)
 
     def abbreviate(self, size: Expr) -> Expr:
-        is_short = not size.is_long
-        return (
-            super().abbreviate(size)
-            if is_short or not self.is_bound(size)
-            else self.size_from(size)
-        )
+        if size.is_long and self.is_bound(size):
+            return self.size_from(size)
+        return super().abbreviate(size)
 
     def broadcast(self, a: Size, b: Size) -> Size | None:
         a, b = self.resolve(a), self.resolve(b)
@@ -235,7 +233,7 @@ def parts_of(source: Source) -> list[Size]:
     """The sizes that it is computed from."""
     match source:
         case Broadcast(members):
-            return sorted(members, key=lambda member: member.key)
+            return [*sorted(members, key=operator.attrgetter("key"))]
         case Choice():
             return [*attrs.astuple(source, recurse=False)]
     return [source] if isinstance(source, Expr) else []

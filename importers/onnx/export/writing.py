@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import defs, helper, numpy_helper
 
 import samediff
 from samediff.files import replacing
@@ -24,7 +25,6 @@ from samediff.importers.onnx.export.values import OPTIONAL, Body, Operation, Val
 Bytes: TypeAlias = bytes | memoryview
 
 _USUAL_OPSET = 21
-_LATER_OPSETS = {"Attention": 23, "RMSNormalization": 23, "BitCast": 26}
 _LATER_DTYPES = {"float4_e2m1fn": 23, "float8_e8m0fnu": 24, "int2": 25, "uint2": 25}
 
 LARGEST_FILE = 2**31 - 1  # Protobuf's limit, in bytes.
@@ -103,7 +103,10 @@ def _opset(graph: Body) -> int:
     """The oldest that serves, so that as many runtimes as possible read the file."""
     operations = [*all_operations(graph)]
     values = [*graph.values, *(value for operation in operations for value in operation.outputs)]
-    later = [_LATER_OPSETS.get(operation.op_type, 0) for operation in operations]
+    later = [
+        next(version for version in itertools.count(_USUAL_OPSET) if defs.has(op_type, version))
+        for op_type in {operation.op_type for operation in operations}
+    ]
     later += [_LATER_DTYPES.get(dtype.name, 0) for dtype in {value.dtype for value in values}]
     return max([_USUAL_OPSET, *later])
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from samediff.graph import sizes
 from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT64
-from samediff.graph.sizes import Shape
+from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph
 from samediff.importers.onnx.export.forms.table import form
@@ -26,11 +28,6 @@ from samediff.ops.spatial.sliding import (
 )
 
 
-def _resized(onnx: OnnxGraph, x: SDVariable, space: Shape, **given: str) -> SDVariable:
-    shape = (*x.sizes[:2], *space)
-    return onnx.shaped(onnx.node("Resize", x, None, None, shape, **given), shape)
-
-
 @form("resize")
 def _resize(
     onnx: OnnxGraph,
@@ -47,24 +44,25 @@ def _resize(
     if antialias or preserve_aspect_ratio or method not in ("nearest", "bilinear", "bicubic"):
         return None
     (*batch, height, width, channels), new = images.sizes, given_sizes(size, 2, "size")
-    grid = (
-        "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
-    )
-    given = {"mode": method.removeprefix("bi"), "coordinate_transformation_mode": grid}
+    given: dict[str, Any] = {"mode": method.removeprefix("bi")}
+    grid = "half_pixel" if half_pixel_centers else "asymmetric"
     if method == "nearest":
         # ONNX finds the pixel with floats, which only a whole factor keeps exact.
-        if align_corners or not all(
-            isinstance(n, int) for n in (new[0] // height, new[1] // width)
-        ):
+        if align_corners or not all(map(_is_multiple, new, (height, width))):
             return None
-        if any(n // old * old != n for n, old in zip(new, (height, width), strict=True)):
-            return None
-        given |= {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        grid, given["nearest_mode"] = "asymmetric", "floor"
     if 0 in new:
         return None
+    given["coordinate_transformation_mode"] = "align_corners" if align_corners else grid
     x = to_channels_first(regroup(images, (sizes.product(batch), height, width, channels)), True)
-    y = from_channels_first(_resized(onnx, x, new, **given), True)
-    return regroup(y, (*batch, *new, channels))
+    shape = (*x.sizes[:2], *new)
+    y = onnx.shaped(onnx.node("Resize", x, None, None, shape, **given), shape)
+    return regroup(from_channels_first(y, True), (*batch, *new, channels))
+
+
+def _is_multiple(new: Size, old: Size) -> bool:
+    factor = new // old
+    return isinstance(factor, int) and factor * old == new
 
 
 @form("depth_to_space")

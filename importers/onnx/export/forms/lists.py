@@ -105,7 +105,7 @@ def _shape(onnx: OnnxGraph, x: Tensor) -> Value:
 
 
 def _is_scalar(onnx: OnnxGraph, x: Value) -> SDVariable:
-    return onnx.shaped(onnx.node("Size", _shape(onnx, x)), ()) == 0
+    return onnx.shaped(onnx.compare("Equal", onnx.node("Size", _shape(onnx, x)), 0), ())
 
 
 def _shape_of_holes(onnx: OnnxGraph, items: SDVariable) -> Value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,9 +22,8 @@ plain("softmax", "log_softmax")
 
 
 @form("contract", "matmul")
-def _matmul(onnx: OnnxGraph, a: SDVariable, b: SDVariable) -> Value | None:
-    # ONNX Runtime leaves the result unset where a product with a vector sums over nothing.
-    return onnx.node("MatMul", a, b) if min(a.rank, b.rank) > 1 else None
+def _matmul(onnx: OnnxGraph, a: SDVariable, b: SDVariable) -> Value:
+    return onnx.node("MatMul", a, b)
 
 
 @form("linear")
@@ -45,12 +45,12 @@ def _dense(onnx: OnnxGraph, x: SDVariable, w: SDVariable, b: SDVariable | None) 
 
 @form("einsum")
 def _einsum(onnx: OnnxGraph, equation: str, operands: Sequence[SDVariable]) -> Value | None:
-    """Runtimes differ on ellipses, diagonals and sizes of 1 that broadcast."""
+    """Only the plain kind: without ellipses, diagonals or sizes that may broadcast."""
     equation = "".join(equation.split())
     terms = equation.partition("->")[0].split(",")
     if "." in equation or not equation.islower() or "->" not in equation:
         return None
-    found = {pair for t, x in zip(terms, operands, strict=True) for pair in zip(t, x.sizes)}  # noqa: B905
+    found = set(zip("".join(terms), (size for x in operands for size in x.sizes), strict=True))
     is_plain = all(term and len(set(term)) == len(term) for term in terms)
     if not is_plain or len(found) > len(dict(found)) or operands[0].dtype not in FLOATS:
         return None
@@ -142,7 +142,7 @@ def _instance_norm(
     op_type = "InstanceNormalization" if groups is None else "GroupNormalization"
     if x.rank < 3 or not has_kernel(op_type, x.dtype):
         return None
-    counted = {} if groups is None else {"num_groups": groups}
+    counted: dict[str, Any] = {} if groups is None else {"num_groups": groups}
     return onnx.node(
         op_type, x, *_per_channel(onnx, x, gain, bias), epsilon=float(epsilon), **counted
     )
@@ -168,5 +168,5 @@ def _attention(
         return None
     if q.sizes[0] != k.sizes[0] or k.sizes[:2] != v.sizes[:2] or (scale is not None and scale <= 0):
         return None
-    scaled = {} if scale is None else {"scale": float(scale)}
+    scaled: dict[str, Any] = {} if scale is None else {"scale": float(scale)}
     return onnx.node("Attention", q, k, v, is_causal=int(causal), **scaled)

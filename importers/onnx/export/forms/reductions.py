@@ -21,8 +21,9 @@ from samediff.ops.elementwise.logic import isnan, where
 from samediff.ops.gradient_support import chain_both
 from samediff.ops.primitives.reduce import Reduction, neutral_element, reduce
 from samediff.ops.primitives.sources import iota
-from samediff.ops.primitives.take import take, untake
+from samediff.ops.primitives.take import untake
 from samediff.ops.primitives.views import expand, move_axis, regroup, unwindow, with_size
+from samediff.ops.reducing.sorting import searched_further
 
 _UINT64 = np.dtype("uint64")
 _SCATTERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
@@ -98,7 +99,7 @@ def _untake(
 @form("last_occurrences")
 def _last_occurrences(onnx: OnnxGraph, indices: SDVariable) -> SDVariable:
     length = onnx.size_in(maximum(reduce(indices, "max", [0]), -1) + 1)
-    return maximum(untake(iota.on(onnx)(*indices.sizes) + 1, indices, 0, length, "max"), 0)
+    return maximum(untake(iota.on(onnx)(indices.sizes[0]) + 1, indices, 0, length, "max"), 0)
 
 
 @form("accumulate")
@@ -172,11 +173,8 @@ def _searchsorted(
     flat = regroup(values, [sizes.product(values.sizes)])
 
     def halve(found: SDVariable, stride: SDVariable) -> list[SDVariable]:
-        further = minimum(found + stride, length)
-        item = take(sequence, further - 1, 0)
-        is_before = (item < flat) | (isnan(flat) & ~isnan(item))
-        is_passed = is_before if side == "left" else (item <= flat) | isnan(flat)
-        return [where(is_passed, further, found), where(stride > 1, (stride + 1) // 2, 0)]
+        further = searched_further(sequence, flat, side, found, stride)
+        return [further, where(stride > 1, (stride + 1) // 2, 0)]
 
     start = [expand.on(onnx)(np.zeros((), INT64), flat.sizes), length]
     found, _ = tracing.while_loop(onnx, lambda _, stride: stride > 0, halve, start)

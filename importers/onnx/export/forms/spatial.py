@@ -63,7 +63,7 @@ def _convolution(
     margins = margins_for(padding, x.sizes[2:], tuple(map(span, size, dilations)), strides)
     space = patches_shape(grown(x.sizes[2:], margins), size, strides, dilations)[: len(size)]
     if (pads := _pads(margins)) is None:
-        x, pads = with_margins(x, margins), [0] * 2 * len(size)
+        x, pads = with_margins(x, margins), _pads(((0, 0),) * len(size))
     moving = _moving(Geometry(strides, (), dilations, groups))
     y = onnx.node("Conv", x, kernel, bias, pads=pads, **moving)
     return from_channels_first(onnx.shaped(y, (x.sizes[0], kernel.sizes[0], *space)), channels_last)
@@ -89,7 +89,7 @@ def _convolve_for_input(
     padding = geometry.padding
     extra = [n + 2 * p - reached for n, p, reached in zip(shape[2:], padding, whole, strict=True)]
     if all(isinstance(n, int) for n in extra):
-        fitting = {"pads": padding * 2, "output_padding": extra}
+        fitting: dict[str, Any] = {"pads": padding * 2, "output_padding": extra}
         return onnx.shaped(
             onnx.node("ConvTranspose", y, kernel, **fitting, **_moving(geometry)), shape
         )
@@ -119,7 +119,7 @@ def _convolve_for_kernel(
 
 
 def _pooled(
-    onnx: OnnxGraph, op_type: str, x: SDVariable, pool: Pool, **given: int
+    onnx: OnnxGraph, op_type: str, x: SDVariable, pool: Pool, **given: Any
 ) -> SDVariable | None:
     pads, count = _pads(pool.margins or ((0, 0),) * len(pool.kernel)), len(pool.kernel)
     if (
@@ -127,12 +127,14 @@ def _pooled(
         or not has_kernel(op_type, x.dtype)
         or not count == x.rank - 2 <= 3
         or not all(isinstance(size, int) for size in pool.kernel)
-        or not all(
-            onnx.facts.at_most(n + 1, size) for n, size in zip(pads, pool.kernel * 2, strict=True)
-        )
+        or not all(map(onnx.facts.at_most, [n + 1 for n in pads], pool.kernel * 2))
     ):
         return None
-    moving = {"kernel_shape": pool.kernel, "strides": pool.strides, "dilations": pool.dilations}
+    moving: dict[str, Any] = {
+        "kernel_shape": pool.kernel,
+        "strides": pool.strides,
+        "dilations": pool.dilations,
+    }
     shape = patches_shape(grown(x.sizes, pool.margins), pool.kernel, pool.strides, pool.dilations)
     return onnx.shaped(onnx.node(op_type, x, pads=pads, **moving, **given), shape[: x.rank])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,7 +51,7 @@ def _reshape(
     onnx: OnnxGraph, x: SDVariable, shape: SDVariable, copy_zeros: bool = False
 ) -> Tensor | None:
     """The expansion would ask which of the sizes is -1, or 0."""
-    known, (count,) = shape.type.known, shape.sizes or (1,)
+    known = shape.type.known
     if x.type.shape is not None and known is not None:
         wanted = [onnx.facts.resolve(size) for size in known.flat]
         if all(isinstance(size, int) or sizes.never_negative(size) for size in wanted):
@@ -58,12 +59,9 @@ def _reshape(
             if all(isinstance(new, int) or new == old for old, new in pairs):
                 return None
             return onnx.node("Reshape", x, wanted)
-    vector = convert(regroup(shape, [count]), INT64)
-    result = onnx.node("Reshape", x, vector, allowzero=int(not copy_zeros))
-    fixed = onnx.elements(shape)
-    return onnx.shaped(
-        result, [n if isinstance(n, int) and n > 0 else sizes.open_size() for n in fixed]
-    )
+    found = [n if isinstance(n, int) and n > 0 else sizes.open_size() for n in onnx.elements(shape)]
+    vector = onnx.cast(shape if shape.rank else regroup(shape, [1]), INT64)
+    return onnx.shaped(onnx.node("Reshape", x, vector, allowzero=int(not copy_zeros)), found)
 
 
 @form("permute")
@@ -94,9 +92,8 @@ def _sum_like(onnx: OnnxGraph, x: SDVariable, like: SDVariable) -> SDVariable:
     """Which of the open sizes were broadcast is found as the graph runs."""
     wanted = (*[1] * (x.rank - like.rank), *like.sizes)
     x = reduce(x, "sum", [axis for axis, size in enumerate(wanted) if size == 1])
-    if axes := [
-        i for i, size in enumerate(wanted) if isinstance(size, Expr) and size != x.sizes[i]
-    ]:
+    axes = [i for i, size in enumerate(wanted) if isinstance(size, Expr) and size != x.sizes[i]]
+    if axes:
         is_one = onnx.compare("Equal", onnx.vector([wanted[axis] for axis in axes]), 1)
         summed = onnx.node("Compress", onnx.vector(axes), is_one, axis=0)
         total = onnx.node("ReduceSum", x, summed, noop_with_empty_axes=1)
@@ -146,10 +143,14 @@ def _unwindow(
     return x
 
 
-@form("take", "gather")
+@form("gather")
 def _gather(onnx: OnnxGraph, x: SDVariable, indices: SDVariable, axis: int) -> Value | None:
-    if x.type.known is not None and indices.stored is not None:
-        return None
+    is_from_sizes = x.type.known is not None and indices.stored is not None
+    return None if is_from_sizes else _take(onnx, x, indices, axis)
+
+
+@form("take")
+def _take(onnx: OnnxGraph, x: SDVariable, indices: SDVariable, axis: int) -> Value:
     positions = indices if indices.dtype == INT32 else convert(indices, INT64)
     return onnx.node("Gather", x, positions, axis=normalize_axis(axis, x.rank))
 
@@ -178,8 +179,8 @@ def _pad(
     if widths.stored is None or mode == "symmetric" or not x.rank:
         return None
     pairs = np.broadcast_to(widths.stored, (x.rank, 2))
-    # ONNX Runtime goes round an axis once at most.
-    if mode in ("reflect", "wrap") and not all(
+    # ONNX Runtime reflects once at most.
+    if mode == "reflect" and not all(
         not width or (isinstance(length, int) and width < length)
         for width, length in zip(pairs.max(1), x.sizes, strict=True)
     ):
@@ -207,7 +208,8 @@ def _patches(
     counts = patches_shape(x.sizes, kernel, strides, dilations)[first:rank]
     for axis, window in enumerate(zip(counts, kernel, strides, dilations, strict=True), first):
         x = take(x, _places(onnx, *window), axis)
-    pairs = regroup(x, (*x.sizes[:first], *(n for pair in zip(counts, kernel) for n in pair)))  # noqa: B905
+    apart = itertools.chain(*zip(counts, kernel, strict=True))
+    pairs = regroup(x, (*x.sizes[:first], *apart))
     axes = range(pairs.rank)
     return permute(pairs, [*axes[:first], *axes[first::2], *axes[first + 1 :: 2]])
 

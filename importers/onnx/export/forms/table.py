@@ -46,28 +46,26 @@ def form(*op_names: str, in_halves: bool = True) -> Callable[[_F], _F]:
 def plain(*op_names: str) -> None:
     """These ops are the same as those of their `onnx_name`."""
     for op in map(by_name, op_names):
-        _FORMS[op] = functools.partial(same_op, op)
+        _FORMS[op] = functools.partial(_same_op, op)
 
 
-def same_op(op: AnyOp, onnx: OnnxGraph, /, **arguments: Any) -> Value | None:
+def _same_op(op: AnyOp, onnx: OnnxGraph, /, **arguments: Any) -> Value | None:
     """The op of its `onnx_name`, with its operands in their order and its attributes by name."""
-    operands = []
+    operands: list[SDVariable] = []
     for parameter in op.signature.tensors:
-        given = arguments.pop(parameter.name)
+        given = arguments[parameter.name]
         operands += given if parameter.is_list else [given]
-    if not has_kernel(op.onnx_name, operands[0].dtype):
+    if op.is_built_in and not has_kernel(op.onnx_name, operands[0].dtype):
         return None
-    schema = defs.get_schema(op.onnx_name)
-    is_float = defs.OpSchema.AttrType.FLOAT
-    attributes = {
-        name: float(value) if schema.attributes[name].type == is_float else value
-        for name, value in arguments.items()
-    }
-    gives_bools = {t.type_param_str: t.allowed_type_strs for t in schema.type_constraints}.get(
-        schema.outputs[0].type_str
-    ) == ["tensor(bool)"]
-    make = onnx.compare if gives_bools else onnx.node
-    return make(op.onnx_name, *operands, **attributes)
+    declared = defs.get_schema(op.onnx_name).attributes
+    attributes: dict[str, Any] = {}
+    for name in op.signature.attribute_names:
+        is_float = declared[name].type == defs.OpSchema.AttrType.FLOAT
+        attributes[name] = float(arguments[name]) if is_float else arguments[name]
+    with onnx.child(may_plan=False):
+        dtype = op(**arguments).dtype
+    is_kept = op.keeps_dtype and dtype == operands[0].dtype
+    return onnx.node(op.onnx_name, *operands, dtype=None if is_kept else dtype, **attributes)
 
 
 def form_of(op: AnyOp) -> Form | None:
@@ -75,7 +73,6 @@ def form_of(op: AnyOp) -> Form | None:
         return _FORMS.get(op)
     # A user's NumPy op may say which ONNX op it is.
     name = op.foreign_names.get("ONNX", "")
-    is_same = defs.has(name) and set(op.signature.attribute_names) <= set(
-        defs.get_schema(name).attributes
-    )
-    return functools.partial(same_op, op) if is_same else None
+    if defs.has(name) and set(op.signature.attribute_names) <= {*defs.get_schema(name).attributes}:
+        return functools.partial(_same_op, op)
+    return None

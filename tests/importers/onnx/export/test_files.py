@@ -30,11 +30,12 @@ def classifier(sd):
     sd.outputs = [sd.nn.softmax(logits, name="chances")]
 
 
-def test_a_trained_model_keeps_its_names_and_its_ops(cpu_sd, path):
-    classifier(cpu_sd)
-    cpu_sd.training_config = TrainingConfig(updater=Sgd(0.1))
-    cpu_sd.fit_batch({"x": floats(3, 4), "y": [0, 1, 2]})
-    exported = Exported(cpu_sd, path)
+def test_a_trained_model_keeps_its_names_and_its_ops(backend, path):
+    sd = SameDiff(backend, seed=0)
+    classifier(sd)
+    sd.training_config = TrainingConfig(updater=Sgd(0.1))
+    sd.fit_batch({"x": floats(3, 4), "y": [0, 1, 2]})
+    exported = Exported(sd, path)
     graph = exported.model.graph
     assert (exported.inputs, exported.outputs) == (["x"], ["chances"])
     assert [*map(dimensions, [*graph.input, *graph.output])] == [["batch", 4], ["batch", 3]]
@@ -115,9 +116,13 @@ def test_users_ops(sd, export):
     def hardmax(x, axis=-1):
         return (x == x.max(axis, keepdims=True)).astype(x.dtype)
 
+    @ops.numpy_function(onnx_name="Swish")
+    def newer_than_usual(x, alpha=1):
+        return x / (1 + np.exp(-alpha * x))
+
     x = sd.placeholder("x", (None, 3))
     y = bent(x, slope=2)
-    export([y, *sd.gradients(y, x), hardmax(x, axis=0)]).check(x=floats(2, 3))
+    export([y, *sd.gradients(y, x), hardmax(x, axis=0), newer_than_usual(x)]).check(x=floats(2, 3))
 
 
 def test_each_run_draws_anew_and_gradients_share_the_draw(sd, export):

@@ -65,7 +65,8 @@ def test_slices_with_bounds_that_are_fed(sd, export, step):
     x = sd.placeholder("x", (None,))
     y = x[sd.placeholder("start", (), "int64") : sd.placeholder("stop", (), "int64") : step]
     exported = export([y, *sd.gradients(y * y, x)])
-    for length, start, stop in itertools.product([0, 4], [-9, -2, 0, 3, 9], [-9, -1, 0, 2, 9]):
+    bounds = [-(2**63), -9, -2, -1, 0, 3, 2**63 - 1]
+    for length, start, stop in itertools.product([0, 4], bounds, bounds):
         exported.check(x=floats(length), start=np.array(start), stop=np.array(stop))
 
 
@@ -118,6 +119,14 @@ def test_recurrent_layers_on_sequences_of_any_length(sd, export):
     for time, counts in (4, [4, 0, 2]), (0, [0]), (2, []):
         batch = len(counts)
         exported.check(x=floats(batch, time, 3), h=floats(batch, 2), lengths=np.array(counts, int))
+
+
+def test_searching_a_sequence_of_any_length(sd, export):
+    sequence, values = sd.placeholder("sequence", (None,)), sd.placeholder("values", (None,))
+    exported = export(sd.searchsorted(sequence, values))
+    for length in range(12):
+        steps = np.arange(length + 1, dtype="float32")
+        exported.check(sequence=steps[:-1], values=steps - 0.5)
 
 
 def test_long_chains_of_slices(sd, export):
