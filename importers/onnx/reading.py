@@ -36,6 +36,12 @@ MOST_NESTED_BODIES = 16
 MOST_NESTED_CALLS = 64
 MOST_INLINED_NODES = 100_000
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
+_NUMBER_FORMS = {
+    "value_float": AttributeProto.FLOAT,
+    "value_floats": AttributeProto.FLOATS,
+    "value_int": AttributeProto.INT,
+    "value_ints": AttributeProto.INTS,
+}
 
 
 @attrs.frozen
@@ -112,46 +118,62 @@ class Reader:
         version = schemas.version_of(domain, site.opsets)
         inputs, outputs = (tuple(map(site.rename, names)) for names in (proto.input, proto.output))
         node = ForeignNode(op_type, name, inputs, outputs, {}, version, scope=_scope(proto))
-        rule = ONNX.find(op_type, version)
-        has_users_rule = rule is not None and not rule.is_built_in
         function = self._functions.get((domain, proto.op_type, proto.overload))
-        if function is not None and not has_users_rule:
-            return self._inline(function, node, given, site, parts)
-        schema = schemas.schema_of(domain, str(proto.op_type), version)
-        if schema is not None:
-            schemas.require_attribute_types(schema, {k: a.proto for k, a in given.items()})
-        if op_type == "Constant":
+        rule = ONNX.find(op_type, version)
+        if rule is not None and not rule.is_built_in:
+            parts.nodes.append(self._with_attributes(node, given, parts.depth))
+        elif function is not None:
+            self._inline(function, node, given, site, parts)
+        elif op_type == "Constant":
             if len(given) != 1 or len(outputs) != 1:
                 raise ModelFormatError("expected one value and one output")
             parts.literals.add(outputs[0])
-            return parts.constants.add(outputs[0], functools.partial(self._constant, given))
+            parts.constants.add(outputs[0], functools.partial(self._constant, given))
+        else:
+            node = self._with_attributes(node, given, parts.depth)
+            parts.nodes.append(self._by_the_standard(node, given, site, parts.depth))
 
-        attributes, problems, expansion = {}, [], None
-        for key, attribute in given.items():
+    def _with_attributes(
+        self, node: ForeignNode, given: Mapping[str, Attribute], depth: int
+    ) -> ForeignNode:
+        attributes, problems = {}, []
+        for name, attribute in given.items():
             try:
-                attributes[key] = self._attribute(attribute, parts.depth)
+                attributes[name] = self._attribute(attribute, depth)
             except UnsupportedOpError as error:
-                if attribute.proto.HasField("g"):
+                if attribute.proto.HasField("g"):  # A limit is exceeded, which ends all reading.
                     raise
-                problems.append(f"{op_type} with {error.problem}")
+                problems.append(f"{node.op_type} with {error.problem}")
         if "seed" in attributes:
             self._seeds.append(attributes["seed"])
-        if schemas.is_too_old(domain, str(proto.op_type), version) and not has_users_rule:
-            problems.append(f"{op_type} in opset {version} (the oldest is {schemas.OLDEST_OPSET})")
-        elif schema and not has_users_rule and (rule is None or schemas.is_too_new(schema)):
-            if schemas.has_function(schema):
-                unknown = (key for key in given if key not in schema.attributes)
-                problems += (f"{op_type} with the attribute {key!r}" for key in unknown)
-                expansion = functools.partial(
-                    self._expansion, schema, node, given, site, parts.depth
-                )
-            elif rule is not None:
-                problems.append(f"{op_type} in version {schema.since_version}")
-        version = version if domain else max(version, schemas.OLDEST_OPSET)
-        changes: dict[str, Any] = {"problems": tuple(problems), "expansion": expansion}
-        return parts.nodes.append(
-            attrs.evolve(node, attributes=attributes, version=version, **changes)
-        )
+        return attrs.evolve(node, attributes=attributes, problems=tuple(problems))
+
+    def _by_the_standard(
+        self, node: ForeignNode, given: Mapping[str, Attribute], site: Site, depth: int
+    ) -> ForeignNode:
+        """The node, with the standard's definition if no rule has been written for its version."""
+
+        def refused(*reasons: str) -> ForeignNode:
+            problems = (f"{node.op_type} {reason}" for reason in reasons)
+            return attrs.evolve(node, problems=(*node.problems, *problems))
+
+        domain, _, name = node.op_type.rpartition(".")
+        if schemas.is_too_old(domain, name, node.version):
+            return refused(f"in opset {node.version} (the oldest is {schemas.OLDEST_OPSET})")
+        if not domain and node.version < schemas.OLDEST_OPSET:
+            node = attrs.evolve(node, version=schemas.OLDEST_OPSET)
+        if (schema := schemas.schema_of(domain, name, node.version)) is None:
+            return node
+        schemas.require_attribute_types(schema, {key: a.proto for key, a in given.items()})
+        has_rule = ONNX.find(node.op_type, node.version) is not None
+        if has_rule and not schemas.is_too_new(schema):
+            return node
+        if not schemas.has_function(schema):
+            return refused(f"in version {schema.since_version}") if has_rule else node
+        if unknown := [key for key in given if key not in schema.attributes]:
+            return refused(*(f"with the attribute {key!r}" for key in unknown))
+        expansion = functools.partial(self._expansion, schema, node, given, site, depth)
+        return attrs.evolve(node, expansion=expansion)
 
     def _inline(
         self,
@@ -227,9 +249,9 @@ class Reader:
     def _constant(self, given: Mapping[str, Attribute]) -> Array:
         ((kind, attribute),) = given.items()
         value = self._attribute(attribute, 0)
-        if isinstance(value, np.ndarray):
+        if kind in ("value", "sparse_value") and isinstance(value, np.ndarray):
             return value
-        if kind not in ("value_float", "value_floats", "value_int", "value_ints"):
+        if _NUMBER_FORMS.get(kind) != attribute.proto.type:
             raise UnsupportedOpError(f"Constant with the attribute {kind!r}")
         return np.array(value, np.float32 if "float" in kind else np.int64)
 
