@@ -9,7 +9,7 @@ from samediff.graph.dtypes import FLOATS, INT64, as_dtype
 from samediff.graph.graph import Graph
 from samediff.graph.op import composite
 from samediff.graph.signature import Independent, Indices, Name, Operand
-from samediff.graph.sizes import ceil_divide, minimum, open_size
+from samediff.graph.sizes import minimum, open_size
 from samediff.graph.types import TensorType, as_integer, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.rearranging import split
@@ -186,8 +186,8 @@ def part_lengths(total: Indices, parts: Indices) -> SDVariable:
         raise ShapeError(
             f"expected parts of a length of 1 or more, got {graph.facts.current(step)}"
         )
-    count = ceil_divide(length, step)
+    count = (length + step - 1) // step
     if isinstance(count, int) and count <= _MOST_PLANNED_ITEMS:
-        return sizes.on(graph)([minimum(step, length - i * step) for i in range(count)])
+        return sizes.on(graph)(tuple(minimum(step, length - i * step) for i in range(count)))
     starts = iota.on(graph)(count) * parts
     return where(starts + parts <= total, parts, total - starts)
