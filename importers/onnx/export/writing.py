@@ -14,7 +14,6 @@ import numpy as np
 import onnx
 from onnx import defs, helper, numpy_helper
 
-import samediff
 from samediff.files import replacing
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import INT64, Array, is_narrow
@@ -39,7 +38,6 @@ def write_model(graph: Body, path: str | os.PathLike[str]) -> None:
         opset_import=opsets,
         ir_version=helper.find_min_ir_version_for(opsets),
         producer_name="samediff",
-        producer_version=samediff.__version__,
     )
     nodes = _graph(graph, "samediff", names).SerializeToString()
     tensors = [
