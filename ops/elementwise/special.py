@@ -38,18 +38,22 @@ def _over(y: SDVariable, x: SDVariable) -> SDVariable:
     return where(x == 0, 0.5, y / x)
 
 
+def _call(function: str, *xs: SDVariable) -> SDVariable:
+    return special_function(xs, function)
+
+
 _SLOPES: dict[str, Slope] = {
     "betainc": lambda _, a, b, x: _beta_density(a, b, x),
     "erfinv": lambda y, _: math.sqrt(math.pi) / 2 * exp(y * y),
     "gammainc": lambda _, a, x: _gamma_density(a, x),
     "gammaincc": lambda _, a, x: -_gamma_density(a, x),
     "gammaincinv": lambda y, a, _: 1 / _gamma_density(a, y),
-    "i0": lambda _, x: special_function([x], "i1"),
-    "i0e": lambda y, x: special_function([x], "i1e") - sign(x) * y,
-    "i1": lambda y, x: special_function([x], "i0") - _over(y, x),
-    "i1e": lambda y, x: special_function([x], "i0e") - sign(x) * y - _over(y, x),
+    "i0": lambda _, x: _call("i1", x),
+    "i0e": lambda y, x: _call("i1e", x) - sign(x) * y,
+    "i1": lambda y, x: _call("i0", x) - _over(y, x),
+    "i1e": lambda y, x: _call("i0e", x) - sign(x) * y - _over(y, x),
     "ndtri": lambda y, _: math.sqrt(math.tau) * exp(y * y / 2),
-    "zeta": lambda _, s, q: -s * special_function([s + 1, q], "zeta"),
+    "zeta": lambda _, s, q: -s * _call("zeta", s + 1, q),
 }
 
 

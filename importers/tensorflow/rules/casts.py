@@ -51,7 +51,7 @@ def bitcast(x: SDVariable, *, type: DType) -> SDVariable:
         return reinterpret(x, type)
     bits, shifts = (
         reinterpret(x, _unsigned(x.dtype)),
-        np.arange(0, 8 * wide, 8 * narrow, f"u{wide}"),
+        np.arange(0, 8 * wide, 8 * narrow, dtype=f"u{wide}"),
     )
     if x.dtype.itemsize == wide:
         moved = ops.base.expand_dims(bits, -1) >> shifts

@@ -103,7 +103,9 @@ def bucketize(x: SDVariable, *, boundaries: tuple[float, ...]) -> SDVariable:
 
 def _searching(side: Literal["left", "right"]) -> Callable[..., SDVariable]:
     def rule(rows: SDVariable, values: SDVariable, *, out_type: DType = INT32) -> SDVariable:
-        found = ops.base.vmap(lambda *row: ops.base.searchsorted(*row, side), [rows, values])
+        found = ops.base.vmap(
+            lambda row, own: ops.base.searchsorted(row, own, side), [rows, values]
+        )
         return ops.base.cast(found, out_type)
 
     return rule
