@@ -49,10 +49,8 @@ def bitcast(x: SDVariable, *, type: DType) -> SDVariable:
     narrow, wide = sorted([x.dtype.itemsize, type.itemsize])
     if narrow == wide:
         return reinterpret(x, type)
-    bits, shifts = (
-        reinterpret(x, _unsigned(x.dtype)),
-        np.arange(0, 8 * wide, 8 * narrow, dtype=f"u{wide}"),
-    )
+    bits = reinterpret(x, _unsigned(x.dtype))
+    shifts = np.arange(0, 8 * wide, 8 * narrow, dtype=f"u{wide}")
     if x.dtype.itemsize == wide:
         moved = ops.base.expand_dims(bits, -1) >> shifts
     else:

@@ -1,4 +1,4 @@
-"""Reading the inputs of a node, for the rules on arrays and numbers."""
+"""What the rules on arrays and numbers share in handling their inputs."""
 
 from samediff import ops
 from samediff.errors import ShapeError

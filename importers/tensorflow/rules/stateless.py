@@ -31,18 +31,12 @@ _LEAST_UNIFORM = 1e-7
 
 def _philox(key: Any, low: SDVariable, high: SDVariable) -> list[SDVariable]:
     a, b, c, d = low & _WORD, low >> 32, high & _WORD, high >> 32
-    for i in range(10):
-        first, second = (
-            (word + i * step) & _WORD
-            for word, step in zip((key & _WORD, key >> 32), _KEY_STEPS, strict=True)
-        )
+    first, second = key & _WORD, key >> 32
+    for _ in range(10):
         left, right = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
-        a, b, c, d = (
-            (right >> 32) ^ b ^ first,
-            right & _WORD,
-            (left >> 32) ^ d ^ second,
-            left & _WORD,
-        )
+        a, b = (right >> 32) ^ b ^ first, right & _WORD
+        c, d = (left >> 32) ^ d ^ second, left & _WORD
+        first, second = (first + _KEY_STEPS[0]) & _WORD, (second + _KEY_STEPS[1]) & _WORD
     return [a, b, c, d]
 
 
@@ -106,7 +100,7 @@ def _normal(blocks: Blocks, shape: SDVariable, dtype: DType) -> SDVariable:
 
 
 def _truncated_normal(blocks: Blocks, shape: SDVariable, dtype: DType) -> SDVariable:
-    """Each group of values is the first that lie within 2 in a stretch of 64 blocks for each.
+    """Each group takes the first values within 2 from a stretch of 64 blocks per value.
 
     The first few blocks will do: the chance that they hold too few is below 1e-24.
     """
