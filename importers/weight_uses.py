@@ -51,7 +51,7 @@ _OPS = {
     "owww-ssw": "LSTM GRU RNN",
     "ooo-": "Attention",
     "ooow-": "MultiHeadAttention",
-    "s": "Loop Scan",
+    "s": "Loop Scan While _Scan",
     "m": "Concat ConcatV2 Pack",
     "m-": """Identity Cast CastLike Transpose Reshape Flatten Squeeze Unsqueeze ExpandDims Expand
         BroadcastTo Tile Slice StridedSlice Pad PadV2 ReadVariableOp Enter Snapshot""",
@@ -64,7 +64,7 @@ _OPS = {
     "-": """Sqrt Rsqrt Reciprocal Sin Cos Shape ShapeN Size Rank ZerosLike OnesLike StopGradient
         Range LinSpace Fill OneHot Equal NotEqual Less LessOrEqual LessEqual Greater GreaterOrEqual
         GreaterEqual Min Max Minimum Maximum NonMaxSuppression DequantizeLinear Dequantize
-        QGemm MatMulBnb4 GatherBlockQuantized QEmbedLayerNormalization""",
+        QGemm MatMulBnb4 GatherBlockQuantized QEmbedLayerNormalization PlaceholderWithDefault""",
     "--w-": "QAttention",
     "o----w": "MatMulNBits",
 }

@@ -55,14 +55,14 @@ def is_too_new(schema: defs.OpSchema) -> bool:
 def require_attribute_types(schema: defs.OpSchema, given: Mapping[str, AttributeProto]) -> None:
     declared = schema.attributes if given else {}
     for name in given.keys() & declared.keys():
-        kinds = int(declared[name].type), given[name].type
+        kinds = declared[name].type.value, given[name].type
         if kinds[0] != kinds[1] and kinds != (AttributeProto.FLOAT, AttributeProto.INT):
             wanted, found = map(AttributeProto.AttributeType.Name, kinds)
             raise ModelFormatError(f"expected the attribute {name!r} to be {wanted}, got {found}")
 
 
 def has_function(schema: defs.OpSchema) -> bool:
-    return bool(schema.has_function or schema.has_context_dependent_function)
+    return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
 
 
 def default_attributes(schema: defs.OpSchema) -> Iterator[AttributeProto]:

@@ -39,8 +39,9 @@ class ModelFile:
             return self._external(tensor, length)
         if span is None:
             return np.frombuffer(tensor.raw_data, np.uint8) if tensor.HasField("raw_data") else None
-        read = np.fromfile if isinstance(self._origin, Path) else np.frombuffer
-        return read(self._origin, np.uint8, span.end - span.start, offset=span.start)  # type: ignore[no-any-return, operator]
+        if isinstance(self._origin, Path):
+            return np.fromfile(self._origin, np.uint8, span.end - span.start, offset=span.start)
+        return np.frombuffer(self._origin, np.uint8)[span.start : span.end]
 
     def _external(self, tensor: TensorProto, length: int) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}
