@@ -13,11 +13,15 @@ import attrs
 import numpy as np
 
 from samediff.errors import ModelFormatError, UnsupportedOpError
+from samediff.graph.dtypes import DType
 from samediff.importers.foreign import ForeignGraph, ForeignNode
 from samediff.importers.tensorflow.nodes import Index
 from samediff.importers.tensorflow.values import read_fixed_shape
 
-COMPLEX_DTYPES = {"DT_COMPLEX64": np.dtype("complex64"), "DT_COMPLEX128": np.dtype("complex128")}
+COMPLEX_DTYPES: dict[str, DType] = {
+    "DT_COMPLEX64": np.dtype("complex64"),
+    "DT_COMPLEX128": np.dtype("complex128"),
+}
 _MARK = " with complex "
 _TO_COMPLEX = (
     "Complex",
