@@ -1,6 +1,6 @@
 """Declare, differentiate and train tensor graphs, on generated native code."""
 
-from samediff import importers, ops, updaters
+from samediff import evaluation, importers, listeners, ops, schedules, updaters
 from samediff.autodiff.gradients import input_gradients as _input_gradients
 from samediff.backends import eager as _eager
 from samediff.errors import (
@@ -28,7 +28,8 @@ from samediff.graph.op import Op
 from samediff.graph.runtime import Derivations as _Derivations
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.training.config import TrainingConfig
-from samediff.training.fitting import History
+from samediff.training.history import History
+from samediff.training.trainer import Trainer
 
 __version__ = "0.1.0"
 
@@ -51,14 +52,18 @@ __all__ = [
     "SameDiff",
     "SameDiffError",
     "ShapeError",
+    "Trainer",
     "TrainingConfig",
     "UnsupportedOpError",
     "UsageError",
     "VariableNotFoundError",
     "VariableType",
     "check_gradients",
+    "evaluation",
     "importers",
+    "listeners",
     "ops",
+    "schedules",
     "updaters",
 ]
 

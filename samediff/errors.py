@@ -1,8 +1,8 @@
 """The errors that a user can cause. Each also derives from the built-in that fits."""
 
 import difflib
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
 
 class SameDiffError(Exception):
@@ -65,7 +65,9 @@ class OutOfRangeError(SameDiffError, IndexError):
 
 
 class NotFiniteError(SameDiffError, FloatingPointError):
-    """The loss of a training step is NaN or infinite."""
+    """The loss of a training step is NaN or infinite. From `fit`, it has the batch in `feeds`."""
+
+    feeds: Mapping[Any, Any] | None = None
 
 
 class GradientCheckError(SameDiffError, AssertionError):

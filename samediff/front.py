@@ -3,35 +3,41 @@
 from __future__ import annotations
 
 import contextlib
-import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from samediff.backends import backend_named
 from samediff.backends.runner import Runner
+from samediff.debugging import Fault, find_fault
 from samediff.errors import GraphError, SameDiffError
+from samediff.evaluation import Classification, Evaluation
+from samediff.evaluation.running import evaluate
 from samediff.graph import arrays
 from samediff.graph.dtypes import FLOATS, Array, as_dtype
 from samediff.graph.inference import as_tuple
-from samediff.graph.named import NamedGraph
+from samediff.graph.named import NamedGraph, as_references
 from samediff.graph.replacement import replace
 from samediff.graph.variable import Feeds, SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops import derivatives, namespaces
+from samediff.storage import models, weights
 from samediff.summary import summarize
 from samediff.training import variables as declaration
-from samediff.training.batches import Data, batches_of
+from samediff.training.batches import Data
 from samediff.training.config import TrainingConfig
-from samediff.training.fitting import History, fit
+from samediff.training.history import History
 from samediff.training.initializers import Initializer
-from samediff.training.trainer import Trainer
+from samediff.training.objective import Objective
+from samediff.training.trainer import FitOptions, Trainer
 
 Reference: TypeAlias = SDVariable | str
 """A variable, or its name."""
 References: TypeAlias = Reference | Iterable[Reference]
+E = TypeVar("E", bound=Evaluation[Any] | Sequence[Evaluation[Any]])
 
 
 class SameDiff(namespaces.BaseOps):
@@ -49,8 +55,9 @@ class SameDiff(namespaces.BaseOps):
         FLOATS.require(as_dtype(dtype), "values as the graph's dtype")
         self._graph = NamedGraph(as_dtype(dtype))
         self._graph.runtime = self._runner = Runner(self._graph, backend_named(backend), seed)
-        self._trainer = Trainer(self._runner)
-        self._seed = seed
+        self._trainer = self._new_trainer()
+        self._other_trainers: list[Trainer] = []
+        self._unclaimed: list[Trainer] = []
         self._outputs: list[SDVariable] = []
         super().__init__(self._graph)
         self.math = namespaces.Math(self._graph)
@@ -72,10 +79,6 @@ class SameDiff(namespaces.BaseOps):
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._graph.default_float
-
-    @functools.cached_property
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(self._seed)
 
     def __repr__(self) -> str:
         return f"<SameDiff: {len(self._graph.variables)} variables, on {self.backend}>"
@@ -119,7 +122,7 @@ class SameDiff(namespaces.BaseOps):
                 return self[full_name]
             self._graph.names.require_free(full_name)
             array = declaration.initial_value(
-                value, sizes, wanted, init, self.dtype, lambda: self._rng
+                value, sizes, wanted, init, self.dtype, lambda: self._runner.keys.generator
             )
             return self._graph.holding(name, array, VariableType.VARIABLE)
 
@@ -139,7 +142,7 @@ class SameDiff(namespaces.BaseOps):
         return self._graph.resolve(name)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._graph.names
+        return isinstance(name, str) and self._graph.names.get(name) is not None
 
     def find(self, pattern: str) -> list[SDVariable]:
         """The variables whose names match a glob, in the order of their declaration."""
@@ -174,7 +177,8 @@ class SameDiff(namespaces.BaseOps):
 
     def summary(self) -> str:
         """A table of all variables, with their types and where they come from."""
-        return summarize(self._graph.variables, self._trainer.losses, self._graph.draws.key)
+        graph, losses = self._graph, self._trainer.objective.losses
+        return summarize(graph.variables, losses, graph.draws.key, graph.further_scopes)
 
     def convert_to_variables(self, variables: References) -> None:
         """Make constants trainable."""
@@ -187,13 +191,14 @@ class SameDiff(namespaces.BaseOps):
     def replace(self, old: Reference, new: Reference) -> None:
         """Make everything that used `old` use `new`, except what `new` itself is computed from.
 
-        That includes the outputs and the loss. Declare gradients afterwards: those declared
+        That includes the outputs and the losses. Declare gradients afterwards: those declared
         before know nothing of the ops between `old` and `new`.
         """
         old, new = self[old], self[new]
         replace(self._graph, old, new)
         self._outputs = [new if variable is old else variable for variable in self._outputs]
-        self._trainer.losses = [new if loss is old else loss for loss in self._trainer.losses]
+        for trainer in (self._trainer, *self._other_trainers):
+            trainer.objective = trainer.objective.replacing(old, new)
 
     # Running
 
@@ -205,11 +210,11 @@ class SameDiff(namespaces.BaseOps):
         training: bool = False,
     ) -> dict[str, Array]:
         """The values of the outputs by name. Only what they need is run, or has to be fed."""
-        wanted = self._outputs if outputs is None else self._graph.resolve_all(outputs)
-        if outputs is None and not wanted:
+        if outputs is None and not self._outputs:
             raise GraphError("expected outputs to compute; pass them, or assign sd.outputs")
-        results = self._runner.run(feeds, wanted, training=training)
-        return {variable.label: result for variable, result in zip(wanted, results, strict=True)}
+        asked = self._outputs if outputs is None else as_references(outputs)
+        results = self._runner.run(feeds, self._graph.resolve_all(asked), training=training)
+        return _by_name(asked, results)
 
     def compile(
         self, inputs: References, outputs: References, *, training: bool = False
@@ -246,19 +251,37 @@ class SameDiff(namespaces.BaseOps):
         self, feeds: Feeds | None = None, wrt: References | None = None, *, training: bool = False
     ) -> dict[str, Array]:
         """The gradients of the loss by name: for `wrt`, or else for all trainable variables."""
-        xs = self.variables() if wrt is None else self._graph.resolve_all(wrt)
-        results = self._trainer.gradients(feeds, xs, training=training)
-        return {variable.name: result for variable, result in zip(xs, results, strict=True)}
+        asked = self.variables() if wrt is None else as_references(wrt)
+        xs = self._graph.resolve_all(asked)
+        return _by_name(asked, self._trainer.gradients(feeds, xs, training=training))
+
+    def debug(
+        self,
+        feeds: Feeds | None = None,
+        outputs: References | None = None,
+        *,
+        training: bool | None = None,
+    ) -> Fault | None:
+        """The op, feed or value from which a NaN or an infinity reaches the outputs, if one does.
+
+        By default it looks at the losses of all trainers, in training mode, or else at
+        `sd.outputs`. In training mode it looks at the gradients too.
+        """
+        losses = [loss for trainer in self.trainers for loss in trainer.objective.losses]
+        targets = losses or self._outputs if outputs is None else self._graph.resolve_all(outputs)
+        training = outputs is None and bool(losses) if training is None else training
+        return find_fault(self._runner, feeds, targets, training=training)
 
     # Training
 
     def set_loss_variables(self, *losses: References) -> None:
         """Choose what to minimise: the sum of all elements of these variables."""
-        self._trainer.losses = [v for loss in losses for v in self._graph.resolve_all(loss)]
+        resolved = (v for loss in losses for v in self._graph.resolve_all(loss))
+        self._trainer.objective = Objective(tuple(resolved))
 
     @property
     def loss_variables(self) -> list[str]:
-        return [loss.name for loss in self._trainer.losses]
+        return [loss.name for loss in self._trainer.objective.losses]
 
     @property
     def training_config(self) -> TrainingConfig | None:
@@ -268,8 +291,8 @@ class SameDiff(namespaces.BaseOps):
     def training_config(self, config: TrainingConfig) -> None:
         self._trainer.config = config
 
-    def fit_batch(self, feeds: Feeds | None = None) -> float:
-        """Make one update, and return the loss before it."""
+    def fit_batch(self, feeds: Feeds | list[Feeds] | None = None) -> float:
+        """Make one update, and return the loss before it. A list of batches counts as one."""
         return self._trainer.fit_batch(feeds)
 
     def fit(
@@ -277,19 +300,99 @@ class SameDiff(namespaces.BaseOps):
         data: Data,
         epochs: int = 1,
         batch_size: int | None = 32,
-        *,
-        shuffle: bool = True,
-        validation_data: Data | None = None,
+        **options: Unpack[FitOptions],
     ) -> History:
-        """Train on a dict of arrays, or on a re-iterable of feed dicts that are the batches.
+        """Train on a dict of arrays, or on a re-iterable of batches. See `Trainer.fit`."""
+        return self._trainer.fit(data, epochs, batch_size, **options)
 
-        `batch_size` and `shuffle` apply to a dict of arrays. A `batch_size` of None is all of it.
+    def trainer(
+        self, loss: References, config: TrainingConfig, variables: References | None = None
+    ) -> Trainer:
+        """Another objective, with its own `fit`, `fit_batch` and updater state.
+
+        It trains `variables`, or else all that the loss depends on. In a model that was loaded,
+        the first call for a saved trainer's loss and variables gives that trainer.
         """
-        batches = batches_of(data, batch_size, self._rng if shuffle else None)
-        validation = (
-            None if validation_data is None else batches_of(validation_data, batch_size, None)
-        )
-        return fit(self._trainer, batches, epochs, validation)
+        chosen = None if variables is None else tuple(self._graph.resolve_all(variables))
+        objective = Objective(tuple(self._graph.resolve_all(loss)), chosen)
+        trainer = next((t for t in self._unclaimed if t.objective.is_like(objective)), None)
+        if trainer is None:
+            trainer = self._new_trainer(objective)
+            trainer.config = config
+            self._other_trainers.append(trainer)
+        else:
+            trainer.config = config
+            self._unclaimed.remove(trainer)
+        return trainer
+
+    @property
+    def trainers(self) -> list[Trainer]:
+        """That of `fit`, and then the others in the order in which they were made."""
+        return [self._trainer, *self._other_trainers]
+
+    def _new_trainer(self, objective: Objective | None = None) -> Trainer:
+        return Trainer(self, self._runner, objective or Objective())
+
+    @overload
+    def evaluate(
+        self, data: Data, predictions: Reference, labels: Reference, *, batch_size: int | None = ...
+    ) -> Classification: ...
+    @overload
+    def evaluate(
+        self,
+        data: Data,
+        predictions: Reference,
+        labels: Reference,
+        evaluation: E,
+        *,
+        batch_size: int | None = ...,
+    ) -> E: ...
+    def evaluate(
+        self,
+        data: Data,
+        predictions: Reference,
+        labels: Reference,
+        evaluation: Any = None,
+        *,
+        batch_size: int | None = 256,
+    ) -> Any:
+        """Add the data to an evaluation or a list of them, by default a new `Classification`.
+
+        `data` is as for `fit`. `labels` is a variable, or a key of the data that is none.
+        """
+        evaluation = Classification() if evaluation is None else evaluation
+        evaluate(self._runner, data, self[predictions], labels, as_tuple(evaluation), batch_size)
+        return evaluation
+
+    # Files
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the graph, its values, its trainers and its random state to one file."""
+        models.save(path, self._runner, models.Contents(self._outputs, self.trainers))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], backend: str | None = None) -> Self:
+        """The model in a file that `save` wrote. No code from the file runs."""
+        sd = cls(backend)
+        contents = models.load(path, sd._runner, sd._new_trainer)
+        sd._outputs, (sd._trainer, *sd._other_trainers) = contents.outputs, contents.trainers
+        sd._unclaimed = list(sd._other_trainers)
+        return sd
+
+    def save_weights(self, path: str | os.PathLike[str]) -> None:
+        """Write the variables and the named constants to a .safetensors file."""
+        weights.save_weights(self._runner, path)
+
+    def load_weights(
+        self, path: str | os.PathLike[str], *, strict: bool = True
+    ) -> weights.LoadedWeights:
+        """Assign the tensors of a .safetensors file by name. With `strict`, all must match."""
+        return weights.load_weights(self._graph, path, strict=strict)
+
+
+def _by_name(asked: Sequence[Reference], results: Sequence[Array]) -> dict[str, Array]:
+    pairs = zip(asked, results, strict=True)
+    return {key if isinstance(key, str) else key.label: result for key, result in pairs}
 
 
 @contextlib.contextmanager

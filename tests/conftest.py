@@ -15,6 +15,8 @@ if "PYTEST_XDIST_WORKER" not in os.environ:  # Workers share that of the process
     os.environ["SAMEDIFF_CACHE_DIR"] = _cache.name
 os.environ.pop("SAMEDIFF_BACKEND", None)
 
+collect_ignore = ["models"]  # Only on request: make test-models.
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -99,3 +101,12 @@ def native_calls(monkeypatch):
     calls, enter = [], shared_pool().run
     monkeypatch.setattr(shared_pool(), "run", lambda arrays: calls.append(1) or enter(arrays))
     return calls
+
+
+@pytest.fixture
+def figures():
+    """Plots are drawn off screen, and closed afterwards."""
+    pyplot = importlib.import_module("matplotlib.pyplot")
+    pyplot.switch_backend("agg")
+    yield
+    pyplot.close("all")

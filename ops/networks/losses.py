@@ -14,6 +14,7 @@ import math
 import typing
 from typing import Literal, TypeAlias
 
+import attrs
 import numpy as np
 
 from samediff.errors import ShapeError
@@ -41,6 +42,13 @@ from samediff.ops.reducing.reductions import reduce_mean, reduce_sum
 LossReduction: TypeAlias = Literal["mean", "mean_by_weight", "sum", "none"]
 
 
+@attrs.frozen
+class Denominator:
+    """In the place of a mean's `reduction`, it makes the loss give only what it would divide by."""
+
+    reduction: LossReduction
+
+
 def require_labels(labels: SDVariable, shape: Shape) -> None:
     facts = labels.graph.facts
     if not may_be_equal(facts, labels.sizes, shape):
@@ -53,9 +61,11 @@ def require_labels(labels: SDVariable, shape: Shape) -> None:
 def reduce_loss(
     losses: SDVariable,
     weights: SDVariable | None,
-    reduction: LossReduction,
+    reduction: LossReduction | Denominator,
     counted: SDVariable | None = None,
 ) -> SDVariable:
+    wants_denominator = isinstance(reduction, Denominator)
+    reduction = reduction.reduction if isinstance(reduction, Denominator) else reduction
     require_among("a reduction", reduction, typing.get_args(LossReduction))
     if weights is not None:
         weights = broadcast(cast(weights, losses.dtype), losses.sizes)
@@ -69,11 +79,16 @@ def reduce_loss(
     if reduction == "sum":
         return total
     if weights is None:
-        return total / maximum(product(losses.sizes), 1)
+        size = product(losses.sizes)
+        return (
+            as_variable(total.graph.current, size)
+            if wants_denominator
+            else total / maximum(size, 1)
+        )
     count = reduce_sum(
         weights if reduction == "mean_by_weight" else cast(weights != 0, total.dtype)
     )
-    return where(count == 0, 0, total / count)
+    return count if wants_denominator else where(count == 0, 0, total / count)
 
 
 def _smoothed(labels: SDVariable, share: float, classes: Size) -> SDVariable:

@@ -66,7 +66,17 @@ class Backend:
 
     def store(self, array: Array) -> Array:
         """A copy of a host array, to serve as a variable's value."""
-        return np.array(array, order="C")
+        stored = self.host_buffer(array.shape, array.dtype)
+        stored[...] = array
+        return stored
+
+    def host_buffer(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        """A new array on the host, to fill and then to `adopt`."""
+        return np.empty(shape, dtype)
+
+    def adopt(self, buffer: Array) -> Array:
+        """As `store`, without a copy where the back end computes on the host."""
+        return buffer
 
     def overwrite(self, stored: Array, array: Array) -> None:
         stored[...] = array

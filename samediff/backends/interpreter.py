@@ -13,6 +13,7 @@ import numpy as np
 
 from samediff.backends.backend import NUMPY, Context, Run, Step
 from samediff.backends.caching import remember
+from samediff.backends.observing import current_observer, span
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
@@ -24,6 +25,7 @@ from samediff.graph.sizes import Expr, Size, SizeValues
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, nodes_for
+from samediff.interrupts import interruptible
 
 _MOST_PLANS = 32
 _MOST_BINDINGS = 128
@@ -63,6 +65,7 @@ class Function:
         run, plan = self._bound_to(arrays)
         return self if plan.rest or plan.specialization.has_planned_bodies else run
 
+    @interruptible
     def _bound_to(self, arrays: tuple[Array, ...]) -> tuple[Run, _Plan]:
         numbers = self._computation.numbers(arrays)
         if binding := self._bindings.get(numbers):
@@ -72,7 +75,8 @@ class Function:
                 if (values := plan.specialization.match(numbers)) is not None:
                     break
             else:
-                plan = _Plan(self._computation, arrays, self._context)
+                with span("planning and compiling"):
+                    plan = _Plan(self._computation, arrays, self._context)
                 values = plan.specialization.match(numbers)
                 assert values is not None
                 remember(self._plans, plan, None, _MOST_PLANS)
@@ -214,9 +218,17 @@ class Schedule:
         if self._updates:
             # All new values are taken before any is written, as one may be a view of an old one.
             pairs = [(live[slots[old]], live[slots[v]].copy()) for old, v in self._updates.items()]
-            for stored, new_value in pairs:
-                stored[...] = new_value
+            try:
+                _overwrite(pairs)
+            except KeyboardInterrupt:
+                _overwrite(pairs)
+                raise
         return outputs
+
+
+def _overwrite(pairs: Sequence[tuple[Array, Array]]) -> None:
+    for stored, new_value in pairs:
+        stored[...] = new_value
 
 
 def _direct(
@@ -259,7 +271,16 @@ class _PrimitiveStep:
             attributes["types"] = [v.type.map_sizes(_where_bound(values)) for v in node.outputs]
         compute, has_bodies = node.op.compute, bool(self._bodies)
 
+        @interruptible
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
+            if (observer := current_observer()) is None:
+                return computed(arrays)
+            with observer.span(node.op.op_name, {"for": node.declared.outputs[0].name}):
+                results = computed(arrays)
+            observer.computed(node, arrays, results)
+            return results
+
+        def computed(arrays: tuple[Array, ...]) -> Sequence[Array]:
             # Bodies may hold regions, which take only contiguous arrays.
             operands = [place(array, "C") for array in arrays] if has_bodies else arrays
             try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 from samediff.backends.backend import Backend
 from samediff.backends.caching import remember
@@ -18,6 +18,13 @@ from samediff.graph.walk import ancestors
 AnyProgram: TypeAlias = Program | SeededProgram
 
 _MOST_PROGRAMS = 64
+
+
+class _OfOneRevision(Protocol):
+    revision: int
+
+
+P = TypeVar("P", bound=_OfOneRevision)
 
 
 def split_feeds(feeds: Feeds | None) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
@@ -40,16 +47,14 @@ class Runner:
         self.backend = backend
         self.keys = Keys(seed)
         self.lock = backend.new_lock()
-        self._programs: dict[Hashable, AnyProgram] = {}
+        self._programs: dict[Hashable, Any] = {}
         self._revision = graph.revision
 
-    def cached(
-        self, key: Hashable, build: Callable[..., AnyProgram], *arguments: Any
-    ) -> AnyProgram:
+    def cached(self, key: Hashable, build: Callable[..., P], *arguments: Any) -> P:
         """What `build` gave for the key, since the graph last changed."""
         if self._revision != self.graph.revision:
             self._programs, self._revision = {}, self.graph.revision
-        found = self._programs.get(key)
+        found: P | None = self._programs.get(key)
         if found is None:
             found = build(*arguments)
             if found.revision != self._revision:  # Building it changed the graph.

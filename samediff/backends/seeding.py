@@ -18,7 +18,7 @@ class Keys:
     """All of a graph's random state. Steps count apart, so no other call disturbs training."""
 
     def __init__(self, seed: int | None) -> None:
-        self._seed = seed
+        self.seed = seed
         self._counting = threading.Lock()
         self.calls = self.steps = 0
 
@@ -26,16 +26,21 @@ class Keys:
     def first(self) -> list[int]:
         """The keys of the first call and of the first step."""
         # The spawn key keeps them apart from the numbers that initialise and shuffle.
-        sequence = np.random.SeedSequence(self._seed, spawn_key=(0,))
+        sequence = np.random.SeedSequence(self.seed, spawn_key=(0,))
         return [*map(int, sequence.generate_state(2, np.uint64))]
+
+    @functools.cached_property
+    def generator(self) -> np.random.Generator:
+        """For initial values and for shuffling."""
+        return np.random.default_rng(self.seed)
 
     def for_call(self) -> Array:
         with self._counting:
             number, self.calls = self.calls, self.calls + 1
         return np.array((self.first[0] + number) % 2**64, KEY_DTYPE)
 
-    def for_step(self) -> Array:
-        return np.array((self.first[1] + self.steps) % 2**64, KEY_DTYPE)
+    def for_step(self, ahead: int = 0) -> Array:
+        return np.array((self.first[1] + self.steps + ahead) % 2**64, KEY_DTYPE)
 
 
 class SeededProgram:

@@ -28,6 +28,11 @@ from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
 
 
+def as_references(references: Any) -> list[Any]:
+    is_single = isinstance(references, SDVariable | str) or not hasattr(references, "__iter__")
+    return [references] if is_single else list(references)
+
+
 class NamedGraph(Graph):
     """The root graph of a `SameDiff`.
 
@@ -49,8 +54,8 @@ class NamedGraph(Graph):
         self.stream = self.draws = Stream(open_key(self))
         self.further_scopes: dict[SDVariable, list[str]] = {}
         self.built_in: set[SDVariable] = set()
-        self._named_sizes: dict[str, Expr] = {}
-        self._reassigned: set[SDVariable] = set()
+        self.named_sizes: dict[str, Expr] = {}
+        self.reassigned: set[SDVariable] = set()
 
     def adopt(self, variable: SDVariable) -> SDVariable:
         variable.origin = users_line()
@@ -121,17 +126,26 @@ class NamedGraph(Graph):
 
     def resolve_all(self, references: Any) -> list[SDVariable]:
         """As `resolve`, for a collection or for just one."""
-        is_single = isinstance(references, SDVariable | str) or not hasattr(references, "__iter__")
+        return [*map(self.resolve, as_references(references))]
+
+    def placeholders_for(self, outputs: Iterable[SDVariable]) -> list[SDVariable]:
+        """Those that the outputs need, in the order of their declaration."""
+        used = set(ancestors(outputs))
         return [
-            self.resolve(reference) for reference in ([references] if is_single else references)
+            v for v in self.variables if v in used and v.variable_type is VariableType.PLACEHOLDER
         ]
 
+    def is_in_scope(self, variable: SDVariable, scope: str) -> bool:
+        prefix, names = f"{scope.strip('/')}/", [variable.name]
+        if variable in self.further_scopes:  # Exporters write one path with dots and with slashes.
+            names = [name.replace(".", "/") for name in (*names, *self.further_scopes[variable])]
+            prefix = prefix.replace(".", "/")
+        return any(name.lstrip("/").startswith(prefix) for name in names)
+
     def in_scope(self, scope: str) -> list[SDVariable]:
-        prefix = f"{scope.strip('/')}/"
-        names = {v: [v.name, *self.further_scopes.get(v, ())] for v in self.variables}
-        found = [v for v in names if any(n.lstrip("/").startswith(prefix) for n in names[v])]
+        found = [variable for variable in self.variables if self.is_in_scope(variable, scope)]
         if not found:
-            scopes = {name.rpartition("/")[0] for v in names for name in names[v]} - {""}
+            scopes = {v.name.rpartition("/")[0] for v in self.variables} - {""}
             raise VariableNotFoundError(
                 f"no variable is in the scope {scope!r}{suggest(scope, scopes)}"
             )
@@ -147,7 +161,7 @@ class NamedGraph(Graph):
         if size is None:
             return open_size()
         if isinstance(size, str):
-            return self._named_sizes.setdefault(size, open_size(size))
+            return self.named_sizes.setdefault(size, open_size(size))
         if (number := as_integer(size, "a size")) < 0:
             raise ArgumentError(f"expected a size of 0 or more, or None if it is open, got {size}")
         return number
@@ -178,11 +192,8 @@ class NamedGraph(Graph):
                 raise ShapeError(f"expected shape {stored.shape}, got {array.shape}")
         except SameDiffError as error:
             raise error.within(f"the new value of {variable.name!r}") from None
-        self.runtime.write(stored, array)
-        if self.is_fixed(variable):
-            self._reassigned.add(variable)
-            variable.type = variable.type.plain
-            self.revision += 1
+        self.let_change(variable)
+        self.runtime.write(self._stored(variable), array)
 
     def require_changeable(self, variables: Iterable[SDVariable]) -> None:
         if variable := next((v.name for v in variables if v in self.built_in), None):
@@ -192,10 +203,11 @@ class NamedGraph(Graph):
             )
 
     def let_change(self, variable: SDVariable) -> None:
-        """Prepare a variable or a constant for steps that overwrite it."""
+        """Prepare a variable or a constant for being overwritten."""
         if self.is_fixed(variable):
             self._place(variable)
-            self._reassigned.add(variable)
+            self.reassigned.add(variable)
+            variable.type = variable.type.plain
             self.revision += 1
 
     def _place(self, constant: SDVariable) -> None:
@@ -204,7 +216,7 @@ class NamedGraph(Graph):
 
     def is_fixed(self, variable: SDVariable) -> bool:
         """Whether plans may fold the value in. A constant that changed once may change again."""
-        return variable.variable_type is VariableType.CONSTANT and variable not in self._reassigned
+        return variable.variable_type is VariableType.CONSTANT and variable not in self.reassigned
 
     def convert(self, variables: Sequence[SDVariable], variable_type: VariableType) -> None:
         """Freeze or unfreeze."""

@@ -130,6 +130,24 @@ class Signature:
                 result[parameter.name] = list(rest) if parameter.is_list else next(rest)
         return result
 
+    def completed(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """The attributes of a saved node, with the defaults of any that the op has gained since."""
+        defaults = {name: self._python.parameters[name].default for name in self.attribute_names}
+        return {name: _freeze(value) for name, value in defaults.items()} | dict(attributes)
+
+    def misfit(self, input_count: int, attributes: Mapping[str, Any]) -> str | None:
+        """Why a saved node cannot be one of this op, if it cannot."""
+        optional = (tensor.name for tensor in self.tensors if tensor.is_optional)
+        if unknown := attributes.keys() - {*self.attribute_names, *optional, DRAW}:
+            return f"it has no attribute {min(unknown)!r}"
+        for name, value in self.completed(attributes).items():
+            if value is inspect.Parameter.empty:
+                return f"it needs the attribute {name!r}"
+        given = [tensor for tensor in self.tensors if tensor.name not in attributes]
+        spare = input_count - (DRAW in attributes) - sum(not tensor.is_list for tensor in given)
+        fits = spare == 0 or (spare > 0 and any(tensor.is_list for tensor in given))
+        return None if fits else f"it does not take {input_count} inputs"
+
     def flatten(self, per_parameter: Sequence[Any], attributes: Mapping[str, Any]) -> list[Any]:
         """From one item for each tensor parameter to one for each input of the node."""
         if len(per_parameter) != len(self.tensors):

@@ -2,68 +2,142 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from samediff.backends.runner import split_feeds
 from samediff.errors import ArgumentError, FeedError, UsageError
 from samediff.graph.arrays import is_on_gpu
+from samediff.graph.dtypes import Array
 from samediff.graph.types import as_integer
-from samediff.graph.variable import Feeds
+from samediff.graph.variable import Feeds, SDVariable
 
-Data: TypeAlias = Feeds | Iterable[Feeds]
+Data: TypeAlias = Feeds | Iterable[Feeds | Sequence[Any]]
+Batch: TypeAlias = tuple[tuple[Any, ...], tuple[Any, ...], int]
+"""What is fed, the values, and the number of examples."""
+
+# Gathering many small batches at once saves their overhead, and stays in cache.
+_BYTES_AT_ONCE = 2**18
 
 
-def example_count(feeds: Feeds) -> int:
+def _example_count(values: Iterable[Any]) -> int:
     """The length of the first feed that has one."""
-    return next((len(value) for value in feeds.values() if np.ndim(value)), 1)
+    return next((len(v) for v in values if isinstance(v, list | tuple) or np.ndim(v)), 1)
 
 
-class ArrayBatches:
+class _Arrays:
     """Batches along the first axis of each array. A 0-d array goes whole to each."""
 
-    def __init__(
-        self, data: Feeds, batch_size: int | None, shuffle: np.random.Generator | None
-    ) -> None:
+    def __init__(self, data: Feeds, batch_size: int | None) -> None:
         arrays = {name: v if is_on_gpu(v) else np.asarray(v) for name, v in data.items()}
-        self._whole = {name: array for name, array in arrays.items() if not array.ndim}
-        self._split = {name: array for name, array in arrays.items() if array.ndim}
-        lengths = {getattr(name, "name", name): len(array) for name, array in self._split.items()}
+        whole = {name: array for name, array in arrays.items() if not array.ndim}
+        split = {name: array for name, array in arrays.items() if array.ndim}
+        lengths = {getattr(name, "name", name): len(array) for name, array in split.items()}
         if len(set(lengths.values())) > 1:
             raise FeedError(f"expected as many examples in each array, got {lengths}")
-        self._count = example_count(arrays)
-        if not self._count:
+        self.count = _example_count(arrays.values())
+        if not self.count:
             raise FeedError("expected at least one example, got empty arrays")
-        self._batch_size = (
-            self._count if batch_size is None else as_integer(batch_size, "batch_size")
-        )
-        if self._batch_size < 1:
+        self.size = self.count if batch_size is None else as_integer(batch_size, "batch_size")
+        if self.size < 1:
             raise ArgumentError(f"expected a batch_size of 1 or more, or None, got {batch_size}")
-        self._shuffle = shuffle if self._batch_size < self._count else None
+        self._fed = (*split, *whole)
+        self._split, self._whole = split, [*map(itertools.repeat, whole.values())]
+        batch_bytes = sum(array.nbytes for array in split.values()) * self.size // self.count
+        self._stride = self.size * max(_BYTES_AT_ONCE // max(batch_bytes, 1), 1)
 
     def __len__(self) -> int:
-        return len(range(0, self._count, self._batch_size))
+        return len(range(0, self.count, self.size))
 
-    def __iter__(self) -> Iterator[Feeds]:
-        order = self._shuffle.permutation(self._count) if self._shuffle else None
-        for start in range(0, self._count, self._batch_size):
-            rows: Any = slice(start, start + self._batch_size)
-            rows = rows if order is None else order[rows]
-            yield {name: array[rows] for name, array in self._split.items()} | self._whole
+    def batches(self, order: Array | None, skipped: int) -> Iterator[Batch]:
+        for start in range(skipped * self.size, self.count, self._stride):
+            rows = slice(start, min(start + self._stride, self.count))
+            columns = [
+                self._cut(array[rows] if order is None else _taken(array, order[rows]))
+                for array in self._split.values()
+            ]
+            whole, rest = divmod(rows.stop - start, self.size)
+            counts = [self.size] * whole + [rest] * (rest > 0)
+            values = zip(*columns, *self._whole, strict=False) if self._fed else [()]
+            yield from zip(itertools.repeat(self._fed), values, counts, strict=False)
+
+    def _cut(self, rows: Any) -> list[Any]:
+        return [rows[start : start + self.size] for start in range(0, len(rows), self.size)]
 
 
-def batches_of(
-    data: Data, batch_size: int | None, shuffle: np.random.Generator | None
-) -> Iterable[Feeds]:
-    if isinstance(data, Mapping):
-        return ArrayBatches(data, batch_size, shuffle)
-    if not isinstance(data, Iterable) or isinstance(data, np.ndarray | str):
-        raise UsageError(
-            f"expected a dict of arrays or an iterable of dicts, got a {type(data).__name__}"
+def _taken(array: Any, rows: Array) -> Any:
+    # `take` is several times as fast as indexing, but would first copy all of a strided array.
+    is_dense = isinstance(array, np.ndarray) and array.flags.c_contiguous and array.flags.aligned
+    return array.take(rows, 0) if is_dense else array[rows]
+
+
+class Batches:
+    """The batches of a dict of arrays, or of an iterable of dicts or of tuples.
+
+    A tuple feeds the variables `in_order`.
+    """
+
+    def __init__(
+        self,
+        what: str,
+        data: Data,
+        batch_size: int | None,
+        in_order: Sequence[SDVariable | str],
+        *,
+        shuffle: bool = False,
+    ) -> None:
+        if not isinstance(data, Iterable) or isinstance(data, np.ndarray | str):
+            raise UsageError(
+                f"expected {what} as a dict of arrays or an iterable of dicts, "
+                f"got a {type(data).__name__}"
+            )
+        self._what, self._in_order = what, tuple(in_order)
+        self._source = _Arrays(data, batch_size) if isinstance(data, Mapping) else data
+        self.shuffles = shuffle and isinstance(self._source, _Arrays) and len(self._source) > 1
+
+    @property
+    def count(self) -> int | None:
+        try:
+            return len(self._source) if isinstance(self._source, Sized) else None
+        except TypeError:  # PyTorch's DataLoader has the method even where it knows no length.
+            return None
+
+    @property
+    def layout(self) -> str:
+        """What must stay the same for a run to go on in the middle of an epoch."""
+        if not isinstance(source := self._source, _Arrays):
+            return "an iterable of batches"
+        order = "shuffled" if self.shuffles else "unshuffled"
+        return f"{source.count} {order} examples in batches of {source.size}"
+
+    def require_passes(self, passes: int) -> None:
+        if passes > 1 and isinstance(self._source, Iterator):
+            raise self.exhausted()
+
+    def exhausted(self) -> FeedError:
+        return FeedError(
+            f"expected batches from {self._what} in each epoch; "
+            "a generator runs only once, so pass a list or another re-iterable"
         )
-    return data
 
+    def epoch(self, seed: int | None = None, skipped: int = 0) -> Iterator[Batch]:
+        if not isinstance(source := self._source, _Arrays):
+            return map(self._as_batch, itertools.islice(source, skipped, None))
+        order = np.random.default_rng(seed).permutation(source.count) if self.shuffles else None
+        return source.batches(order, skipped)
 
-def batch_count(batches: Iterable[Feeds]) -> int | None:
-    return len(batches) if isinstance(batches, Sized) else None
+    def _as_batch(self, feeds: Any) -> Batch:
+        if not isinstance(feeds, list | tuple):
+            fed, values = split_feeds(feeds)
+        elif len(feeds) == len(self._in_order):
+            fed, values = self._in_order, tuple(feeds)
+        else:
+            names = [getattr(variable, "name", variable) for variable in self._in_order]
+            raise FeedError(
+                f"expected each batch as a dict by name, or with a value for each of {names}, "
+                f"got {len(feeds)} values"
+            )
+        return fed, values, _example_count(values)

@@ -1,83 +1,153 @@
-"""One training step: forward, backward and update, as a single program."""
+"""One objective on a graph, and its steps: forward, backward and update, as a single program."""
 
 from __future__ import annotations
 
-import functools
-import operator
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
-
-import attrs
-import numpy as np
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from samediff.autodiff.gradients import gradients, summed
 from samediff.backends.runner import AnyProgram, Runner, split_feeds
-from samediff.errors import FeedError, GraphError, NotFiniteError, UsageError
-from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, Array, widened
-from samediff.graph.operands import cast_to
-from samediff.graph.types import TensorType
-from samediff.graph.variable import Feeds, SDVariable, VariableType
+from samediff.errors import FeedError, UsageError
+from samediff.graph.dtypes import Array
+from samediff.graph.variable import Feeds, SDVariable
 from samediff.graph.walk import ancestors
-from samediff.ops.checks import checked
-from samediff.ops.reducing.reductions import reduce_sum
+from samediff.interrupts import interruptible
+from samediff.training.accumulation import Accumulation
+from samediff.training.batches import Batches, Data
 from samediff.training.config import TrainingConfig
-from samediff.training.statistics import Statistics
+from samediff.training.fitting import Fit
+from samediff.training.history import History
+from samediff.training.objective import Objective
+from samediff.training.optimizer import Optimizer
+from samediff.training.run import Listener, Progress
+from samediff.training.tuning import Clock
 
-_NOT_FINITE = (
-    "the loss is {value}, so no variable was changed; check the data and the learning rate"
-)
+if TYPE_CHECKING:
+    from samediff.front import SameDiff
+
+
+class FitOptions(TypedDict, total=False):
+    """The keywords of `Trainer.fit`."""
+
+    shuffle: bool
+    validation_data: Data | None
+    listeners: Listener | Iterable[Listener]
+    resume: bool
+    progress_bar: bool
 
 
 class Trainer:
-    """Minimises the sum of some losses, and keeps the updater's state."""
+    """Minimises the sum of some losses, and keeps the updater's state.
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._losses: tuple[SDVariable, ...] = ()
-        self._config: TrainingConfig | None = None
-        self._rate = self._new_state(np.zeros((), FLOAT64))
-        self._tensors: dict[SDVariable, list[SDVariable]] = {}
-        # Variables share a count of their steps for as long as they are trained together.
-        self._step_counts: dict[SDVariable, SDVariable] = {}
-        self._generation = object()  # Replaced whenever the programs made so far go stale.
+    Attributes:
+        steps, epochs: How many updates and whole epochs it has made, in all its runs.
+        progress: How far the last `fit` came.
+    """
 
-    @property
-    def losses(self) -> tuple[SDVariable, ...]:
-        return self._losses
+    def __init__(self, model: SameDiff, runner: Runner, objective: Objective) -> None:
+        self._model, self._runner = model, runner
+        self.objective = objective
+        self.optimizer = Optimizer(runner)
+        self.steps = self.epochs = 0
+        self.progress: Progress | None = None
 
-    @losses.setter
-    def losses(self, losses: Sequence[SDVariable]) -> None:
-        for loss in losses:
-            FLOATS.require(loss.dtype, f"values in the loss {loss.name!r}")
-        self._losses, self._generation = tuple(losses), object()
+    def __repr__(self) -> str:
+        losses = " + ".join(repr(loss.name) for loss in self.objective.losses)
+        return f"<Trainer of {losses or 'no loss'}, after {self.steps:,} steps>"
 
     @property
     def config(self) -> TrainingConfig | None:
-        return self._config
+        return self.optimizer.config
 
     @config.setter
     def config(self, config: TrainingConfig) -> None:
         if not isinstance(config, TrainingConfig):
             raise UsageError(f"expected a TrainingConfig(updater=...), got {config!r}")
-        old, new = None if self._config is None else self._config.updater, config.updater
-        if type(old) is not type(new):
-            self._tensors, self._step_counts = {}, {}
-        if old is None or attrs.evolve(old, learning_rate=new.learning_rate) != new:
-            self._generation = object()
-        self._runner.write(_stored(self._rate), np.array(new.learning_rate, FLOAT64))
-        self._config = config
+        self.optimizer.configure(config, Clock(self.steps, self.epochs))
 
-    def fit_batch(self, feeds: Feeds | None) -> float:
-        fed, values = split_feeds(feeds)
-        runner = self._runner
-        program = runner.cached((self._generation, fed), self._step_program, fed)
-        return float(runner.lock.writing(program, values)[0])
+    @property
+    def learning_rate(self) -> float:
+        """That of the config's own updater, for the next step."""
+        return self.optimizer.learning_rate(Clock(self.steps, self.epochs))
 
-    def loss(self, feeds: Feeds | None) -> float:
+    @property
+    def history(self) -> History:
+        """That of the last `fit`, also if it ended in an error."""
+        return History() if self.progress is None else self.progress.history
+
+    @property
+    def state(self) -> list[SDVariable]:
+        """The variables and constants of the loss that fitting may change."""
+        graph, used = self._runner.graph, ancestors(self.objective.losses)
+        return [v for v in used if v.stored is not None and not graph.is_fixed(v)]
+
+    def penalty(self) -> float:
+        """What L1, L2 and weight decay amount to. Losses are reported without it."""
+        now = Clock(self.steps, self.epochs)
+        return sum(self.optimizer.penalty(variable, now) for variable in self.optimizer.slots)
+
+    def fit_batch(self, feeds: Feeds | list[Feeds] | None = None) -> float:
+        """Make one update, and return the loss before it. A list of batches counts as one."""
+        if isinstance(feeds, list):
+            return self.accumulate([*map(split_feeds, feeds)])
+        return self.step(*split_feeds(feeds))
+
+    def fit(
+        self,
+        data: Data,
+        epochs: int = 1,
+        batch_size: int | None = 32,
+        *,
+        shuffle: bool = True,
+        validation_data: Data | None = None,
+        listeners: Listener | Iterable[Listener] = (),
+        resume: bool = False,
+        progress_bar: bool = True,
+    ) -> History:
+        """Train on a dict of arrays, or on a re-iterable of batches.
+
+        Args:
+            batch_size, shuffle: For a dict of arrays. A `batch_size` of None is all of it.
+            resume: Go on with the last run, from the batch where it ended or was saved, until it
+                has `epochs` epochs in all.
+            progress_bar: Whether to show one on a terminal and in a notebook.
+        """
+        needed = self._runner.graph.placeholders_for(self.objective.losses)
+        batches = Batches("data", data, batch_size, needed, shuffle=shuffle)
+        validation = None
+        if validation_data is not None:
+            validation = Batches("validation_data", validation_data, batch_size, needed)
+        fit = Fit(self._model, self, batches, validation, epochs, resume=resume)
+        return fit.run(listeners, self._runner.keys.generator, progress_bar=progress_bar)
+
+    def step(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:
+        runner, optimizer = self._runner, self.optimizer
+        key = self.objective, optimizer.generation, fed
+        program = runner.cached(key, self._step_program, fed)
+        if optimizer.tuning.starts:
+            values = (*values, *optimizer.tuning.feeds(self.steps, self.epochs))
+        loss = runner.lock.writing(program, values)[0]
+        self.steps += 1
+        return float(loss)
+
+    def accumulate(self, parts: Sequence[tuple[tuple[Any, ...], tuple[Any, ...]]]) -> float:
+        if not parts:
+            raise FeedError("expected at least one batch, got an empty list")
+        runner, optimizer, (fed, _) = self._runner, self.optimizer, parts[0]
+        by_variable = [dict(zip(runner.graph.resolve_all(f), v, strict=True)) for f, v in parts]
+        if any(feeds.keys() != by_variable[0].keys() for feeds in by_variable):
+            raise FeedError("expected the batches of one update to feed the same variables")
+        values = [[feeds[variable] for variable in by_variable[0]] for feeds in by_variable]
+        key = Accumulation, self.objective, optimizer.generation, fed
+        update = runner.cached(key, Accumulation, runner, self.objective, optimizer, fed)
+        scheduled = optimizer.tuning.feeds(self.steps, self.epochs)
+        loss = runner.lock.writing(lambda _: update(values, scheduled), None)
+        self.steps += 1
+        return loss
+
+    def loss(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:
         """The loss outside training mode."""
-        fed, values = split_feeds(feeds)
-        program = self._runner.cached(("loss", self._generation, fed), self._loss_program, fed)
+        program = self._runner.cached((self.objective, fed), self._loss_program, fed)
         return float(self._runner.lock.reading(program, values)[0])
 
     def gradients(
@@ -88,83 +158,27 @@ class Trainer:
         def build() -> AnyProgram:
             is_fed = set(self._runner.graph.resolve_all(fed))
             with self._runner.graph.child():
-                slopes = gradients(summed([self._total_loss()]), xs, stop=is_fed)
+                slopes = gradients(summed([self.objective.total()]), xs, stop=is_fed)
             return self._runner.program(fed, slopes, training=training)
 
-        program = self._runner.cached((self._generation, fed, training, *xs), build)
+        program = self._runner.cached((self.objective, fed, training, tuple(xs)), build)
         return self._runner.lock.reading(program, values)
-
-    def _total_loss(self) -> SDVariable:
-        if not self._losses:
-            raise GraphError("expected a loss; name one with sd.set_loss_variables")
-        dtype = FLOAT64 if any(loss.dtype == FLOAT64 for loss in self._losses) else FLOAT32
-        return functools.reduce(operator.add, (reduce_sum(cast_to(v, dtype)) for v in self._losses))
 
     def _loss_program(self, fed: Sequence[Any]) -> AnyProgram:
         with self._runner.graph.child():
-            return self._runner.program(fed, [self._total_loss()], training=False, to_host=True)
+            return self._runner.program(fed, [self.objective.total()], training=False, to_host=True)
 
+    @interruptible
     def _step_program(self, fed: Sequence[Any]) -> AnyProgram:
         graph = self._runner.graph
         is_fed = set(graph.resolve_all(fed))
         with graph.child() as step:
-            loss = self._total_loss()
-            statistics = Statistics(step, loss, is_fed)
-            used = [v for v in ancestors([loss], is_fed.__contains__) if v not in statistics.held]
-            trained = [v for v in used if v.variable_type is VariableType.VARIABLE]
-            if clash := [v.name for v in trained if v in is_fed]:
-                raise FeedError(f"{clash[0]!r} is being trained, so it cannot be fed")
-            if not trained:
-                raise GraphError("expected the loss to depend on a trainable variable")
-            updates = self._updates(trained, gradients(summed([loss]), trained, stop=is_fed))
-            step.source = self._losses[0].node
-            loss = checked(loss, abs(loss) < np.inf, NotFiniteError.__name__, _NOT_FINITE)
-        for variable in statistics.updates:
-            graph.let_change(variable)
-        updates |= statistics.updates
-        return self._runner.program(fed, [loss], updates, training=True, to_host=True)
-
-    def _updates(
-        self, trained: Sequence[SDVariable], slopes: Sequence[SDVariable]
-    ) -> dict[SDVariable, SDVariable]:
-        if self._config is None:
-            raise GraphError(
-                "expected sd.training_config = TrainingConfig(updater=...) before fitting"
-            )
-        updater = self._config.updater
-        updates = {count: count + 1 for count in self._counts_for(trained)}
-        for variable, gradient in zip(trained, slopes, strict=True):
-            dtype = widened(variable.dtype)
-            if variable not in self._tensors:
-                zeros = np.zeros(_stored(variable).shape, dtype)
-                self._tensors[variable] = [self._new_state(zeros) for _ in updater.state_names]
-            state, step = self._tensors[variable], updates[self._step_counts[variable]]
-            change, new_state = updater.update(
-                cast_to(gradient, dtype), state, cast_to(self._rate, dtype), cast_to(step, dtype)
-            )
-            updates[variable] = cast_to(cast_to(variable, dtype) - change, variable.dtype)
-            updates.update(zip(state, new_state, strict=True))
-        return updates
-
-    def _counts_for(self, trained: Sequence[SDVariable]) -> list[SDVariable]:
-        """Step counts that only the trained variables have."""
-        groups: dict[SDVariable | None, list[SDVariable]] = defaultdict(list)
-        for variable in trained:
-            groups[self._step_counts.get(variable)].append(variable)
-        resting = {self._step_counts[v] for v in self._step_counts.keys() - set(trained)}
-        for count, variables in groups.items():
-            if count is None or count in resting:
-                start = np.zeros((), INT64) if count is None else self._runner.read(_stored(count))
-                self._step_counts.update(dict.fromkeys(variables, self._new_state(start)))
-            if count in resting:
-                self._generation = object()
-        return list(dict.fromkeys(self._step_counts[variable] for variable in trained))
-
-    def _new_state(self, value: Array) -> SDVariable:
-        type, stored = TensorType(value.dtype, value.shape), self._runner.store(value)
-        return SDVariable(self._runner.graph, type, VariableType.VARIABLE, None, stored)
-
-
-def _stored(variable: SDVariable) -> Array:
-    assert variable.stored is not None
-    return variable.stored
+            loss = self.objective.total()
+            trained, statistics = self.objective.moving(graph, step, loss, is_fed)
+            slopes = gradients(summed([loss]), trained, stop=is_fed)
+            updates = self.optimizer.updates(dict(zip(trained, slopes, strict=True)))
+            loss = self.objective.finite(loss)
+        given = [*fed, *self.optimizer.tuning.fed]
+        return self._runner.program(
+            given, [loss], updates | statistics, training=True, to_host=True
+        )

@@ -44,7 +44,8 @@ def export_model(sd: SameDiff, path: str | os.PathLike[str], outputs: References
 
 def _default_outputs(sd: SameDiff) -> list[SDVariable]:
     exported = set(sd.variables(upstream_of=sd.outputs))
-    left_out = [v.name for v in sd.variables(upstream_of=sd.loss_variables) if v not in exported]
+    losses = [loss for trainer in sd.trainers for loss in trainer.objective.losses]
+    left_out = [v.name for v in sd.variables(upstream_of=losses) if v not in exported]
     if sd.outputs and left_out:
         more = f" and {len(left_out) - _MOST_NAMED} more" * (len(left_out) > _MOST_NAMED)
         raise GraphError(

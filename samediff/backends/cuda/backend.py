@@ -62,6 +62,9 @@ class CudaBackend(Backend):
         self.serving(self.overwrite, stored, array)
         return stored
 
+    def adopt(self, buffer: Array) -> Array:
+        return self.store(buffer)
+
     def overwrite(self, stored: Array, array: Array) -> None:
         dense = np.asarray(array, order="C")
         send(dense, stored, self.device)

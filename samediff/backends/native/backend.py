@@ -11,7 +11,7 @@ from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.region import Region
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError, SameDiffError
-from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, Array
+from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, Array, DType
 from samediff.graph.node import Node
 from samediff.ops.elementwise.arithmetic import power
 from samediff.ops.elementwise.casting import convert
@@ -32,10 +32,8 @@ class NativeBackend(Backend):
                 f"the native back end cannot start: {error}; try backend='numpy'"
             ) from error
 
-    def store(self, array: Array) -> Array:
-        stored = aligned_empty(array.shape, array.dtype)
-        stored[...] = array
-        return stored
+    def host_buffer(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        return aligned_empty(shape, dtype)
 
     def compiles(self, node: Node) -> bool:
         if node.op in (contract, power):

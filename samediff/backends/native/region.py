@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from samediff import interrupts
 from samediff.backends.backend import Run
 from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.codegen.machine import Outcome, Register, TableWord
@@ -15,6 +16,7 @@ from samediff.backends.native.jit import shared_jit
 from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.stages import schedule
 from samediff.backends.native.table import Table
+from samediff.backends.observing import current_observer, span
 from samediff.backends.regions.buffers import View
 from samediff.compiler.specialization import Computation
 from samediff.errors import SameDiffError
@@ -59,18 +61,33 @@ class Region:
                 arena = self._new_arena(arena_bytes)
             outputs = [empty(shape, dtype) for shape, dtype in results]
             arguments = (words, arena, *arrays, *outputs)
+            advance = enter if current_observer() is None else self._one_stage
             while True:
                 if is_parallel:
                     pool.wake()
-                if not (outcome := enter(arguments)):
+                if not (outcome := advance(arguments)):
                     break
                 if outcome == Outcome.FAILED:
                     raise self._failure(arena, values)
+                if outcome == Outcome.PAUSED:
+                    interrupts.deliver()
             # Only an arena whose run ended well has a clean header, and may serve again.
             arenas.append(arena)
             return outputs
 
         return run
+
+    def _one_stage(self, arguments: tuple[Array, ...]) -> int:
+        registers = arguments[1][: self._table.header_bytes].view(np.int64)
+        position = max(int(registers[Register.RESUME]), TableWord.CODE)
+        kernels = self._table.kernels.get(position)
+        name = " + ".join(dict.fromkeys(kernels)) if kernels else "control"
+        try:
+            registers[Register.STEPS] = 1
+            with span(name, kernels=len(kernels or ())):
+                return shared_pool().run(arguments)
+        finally:
+            registers[Register.STEPS] = 0
 
     def _new_arena(self, size: int) -> Array:
         arena = aligned_empty((size,), np.dtype("uint8"))

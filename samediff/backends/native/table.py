@@ -32,6 +32,7 @@ class Table:
     """A table whose words may be expressions, so that binding sizes is only arithmetic.
 
     Attributes:
+        kernels: The kinds of those in each stage, by the stage's position.
         records: Where in the arena each check reports.
         header_bytes: The start of the arena, with the registers and records, which must be zero.
     """
@@ -41,6 +42,7 @@ class Table:
         self._arena = Arena(items, self._blockings)
         self._loaded: list[Loaded] = []
         self._records_start = 8 * register_count
+        self.kernels: dict[int, list[str]] = {}
         self.records: dict[Node, int] = {}
         self._words: list[Size | Label] = [array_count, 0]
         places: dict[Label, int] = {}
@@ -84,6 +86,7 @@ class Table:
 
     def _stage(self, stage: Stage) -> None:
         blocking, start = self._blockings[stage], len(self._words)
+        self.kernels[start] = [*map(_kind, stage.members)]
         symbols = blocking.lanes, blocking.chunks, blocking.chunk_rows, blocking.block_rows
         self._words += [
             Opcode.STAGE,
@@ -133,3 +136,7 @@ class Table:
         if storage.register is not None:
             return storage.register, offset
         return Register.ARENA, self._arena.places[storage].offset + offset
+
+
+def _kind(member: Placed) -> str:
+    return type(member.task.kernel).__name__.removesuffix("Kernel").lower()

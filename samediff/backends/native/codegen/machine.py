@@ -62,13 +62,15 @@ class Counter(enum.IntEnum):
 
 
 class Register(enum.IntEnum):
-    ZERO, FAILED, RESUME, TABLE, ARENA, FIRST_ARRAY = range(6)
+    """Where `STEPS` is not 0, the machine returns before each stage, so that it can be timed."""
+
+    ZERO, FAILED, RESUME, STEPS, TABLE, ARENA, FIRST_ARRAY = range(7)
 
 
 class Outcome(enum.IntEnum):
-    """`PAUSED` lets Python see signals in a long loop. Calling again resumes."""
+    """`PAUSED` lets Python see signals in a long loop. After it or `STEPPED`, calling resumes."""
 
-    DONE, PAUSED, FAILED = range(3)
+    DONE, PAUSED, FAILED, STEPPED = range(4)
 
 
 class PoolWord(enum.IntEnum):
@@ -165,6 +167,9 @@ def _interpret() -> Function:
         with function.when(opcode.equals(Opcode.END)):
             function.leave_early(zero.like(Outcome.DONE))
         with function.when(opcode.equals(Opcode.STAGE), position + 4, work + 1000) as following:
+            with function.when(_word(registers, Register.STEPS).differs(0) & work.differs(0)):
+                resume.store(position)
+                function.leave_early(zero.like(Outcome.STEPPED))
             function.call(None, "stage", here, registers, pool)
             with function.when(_word(registers, Register.FAILED).differs(0)):
                 function.leave_early(zero.like(Outcome.FAILED))

@@ -1,6 +1,7 @@
 import io
 import runpy
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -16,60 +17,13 @@ from samediff import (
 )
 from samediff.updaters import Adam, Sgd
 from tests.support import ROOT, assert_close, normal
-
-X, Y = normal(50, 4), normal(50, 2)
-
-
-def regression(sd, updater):
-    x, y = sd.placeholder("x", (None, 4)), sd.placeholder("y", (None, 2))
-    predictions = sd.nn.linear(x, sd.var("w", normal(2, 4), dtype=sd.dtype), sd.var("b", shape=2))
-    sd.set_loss_variables(
-        sd.loss.mean_squared_error(labels=y, predictions=predictions, name="loss")
-    )
-    sd.training_config = TrainingConfig(updater=updater)
-    return sd
-
-
-def adam_by_the_paper(rate, beta1=0.9, beta2=0.999, epsilon=1e-8):
-    m = v = t = 0
-
-    def change(g):
-        nonlocal m, v, t
-        m, v, t = beta1 * m + (1 - beta1) * g, beta2 * v + (1 - beta2) * g * g, t + 1
-        return rate * (m / (1 - beta1**t)) / (np.sqrt(v / (1 - beta2**t)) + epsilon)
-
-    return change
-
-
-@pytest.mark.parametrize(
-    ("dtype", "tolerance"), [("float64", 1e-12), ("float32", 1e-5), ("float16", 2e-2)]
-)
-@pytest.mark.parametrize(
-    ("updater", "reference"),
-    [
-        (Sgd(0.1), lambda: lambda g: 0.1 * g),
-        (Adam(0.05), lambda: adam_by_the_paper(0.05)),
-        (Adam(0.05, beta1=0, beta2=0.5, epsilon=0.1), lambda: adam_by_the_paper(0.05, 0, 0.5, 0.1)),
-    ],
-)
-def test_updaters_follow_their_formulas(backend, dtype, tolerance, updater, reference):
-    sd = regression(SameDiff(backend, dtype=dtype), updater)
-    w, b, change_w, change_b = normal(2, 4), np.zeros(2), reference(), reference()
-    for size in [50, 7, 1, 32] * 5:
-        x, y = X[:size], Y[:size]
-        error = x @ w.T + b - y
-        loss = sd.fit_batch({"x": x, "y": y})
-        assert type(loss) is float
-        assert_close(loss, np.mean(error**2), tolerance)
-        w, b = w - change_w(error.T @ x / size), b - change_b(error.sum(0) / size)
-    assert_close(sd["w"].value, w, tolerance)
-    assert_close(sd["b"].value, b, tolerance)
+from tests.training.support import X, Y, adam, regression
 
 
 def test_a_new_learning_rate_keeps_the_state(sd64):
     w = sd64.var("w", 0.0)
     sd64.set_loss_variables((w - 3) ** 2)
-    change, expected = adam_by_the_paper(1), 0.0
+    change, expected = adam(1), 0.0
     for rate in (0.5, 0.5, 0.1, 0.01):
         sd64.training_config = TrainingConfig(updater=Adam(rate))
         sd64.fit_batch({})
@@ -81,7 +35,7 @@ def test_frozen_variables_rest_and_then_count_their_own_steps(sd64):
     a, b = sd64.var("a", 0.0), sd64.var("b", 0.0)
     sd64.set_loss_variables((a - 3) ** 2, (b - 3) ** 2)
     sd64.training_config = TrainingConfig(updater=Adam(0.5))
-    change, path = adam_by_the_paper(0.5), [0.0]
+    change, path = adam(0.5), [0.0]
     for is_frozen in (True, True, False, False, True, False):
         (sd64.convert_to_constants if is_frozen else sd64.convert_to_variables)([b])
         assert len(sd64.variables()) == 2 - is_frozen
@@ -164,8 +118,49 @@ def test_the_forms_of_data(sd):
     assert sd.fit({x: [1, 2, 3, 4], "scale": 2}, batch_size=None).loss == [20]
     assert sd.fit({x: [1, 2, 3, 4], "scale": 2}, batch_size=2).loss == [10]
     assert sd.fit([{x: [1], scale: 1}, {x: [2], scale: 3}], epochs=2).loss == [3.5, 3.5]
+    assert sd.fit([([1], 1), [[2], 3]]).loss == [3.5]
+    assert sd.fit({x: [1], scale: 1} for _ in range(2)).loss == [1]
     with pytest.raises(FeedError, match="generator"):
         sd.fit(({x: [1], scale: 1} for _ in range(2)), epochs=2)
+
+
+def test_a_source_that_runs_dry_is_an_error():
+    class Once:
+        batches = iter([{"x": X, "y": Y}])
+
+        def __iter__(self):
+            return self.batches
+
+    with pytest.raises(FeedError, match="batches from data in each epoch"):
+        regression(SameDiff("numpy"), Sgd()).fit(Once(), epochs=2)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_mapped_file_is_read_a_piece_at_a_time(tmp_path, order):
+    x = np.asarray(np.random.default_rng(0).normal(size=(200_000, 4)), order=order)
+    np.save(tmp_path / "x.npy", x)
+    data, sd = {"x": x, "y": x[:, :2]}, regression(SameDiff("numpy", 0), Sgd(0.1))
+    expected = regression(SameDiff("numpy", 0), Sgd(0.1)).fit(data, batch_size=3000)
+    tracemalloc.start()
+    history = sd.fit(data | {"x": np.load(tmp_path / "x.npy", "r")}, batch_size=3000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert history == expected
+    assert peak < x.nbytes / 2
+
+
+def test_two_trainers_keep_their_own_variables_and_state(sd64):
+    a, b = sd64.var("a", 0.0), sd64.var("b", 1.0)
+    first = sd64.trainer((a - b) ** 2, TrainingConfig(Adam(0.1)), [a])
+    second = sd64.trainer((a + b - 3) ** 2, TrainingConfig(Adam(0.2)))
+    x, y, changes = 0.0, 1.0, [adam(0.1), adam(0.2), adam(0.2)]
+    for _ in range(20):
+        assert first.fit_batch() == pytest.approx((x - y) ** 2)
+        x -= changes[0](2 * (x - y))
+        assert second.fit([{}]).loss == pytest.approx([(x + y - 3) ** 2])
+        x, y = x - changes[1](slope := 2 * (x + y - 3)), y - changes[2](slope)
+    assert_close([a.value, b.value], [x, y], 1e-10)
+    assert sd64.trainers[1:] == [first, second]
 
 
 @pytest.mark.parametrize(
@@ -176,7 +171,11 @@ def test_the_forms_of_data(sd):
         (lambda sd: sd.fit({"x": X}), "placeholder 'y'"),
         (lambda sd: sd.fit({"x": X, "y": Y}, batch_size=0), "batch_size"),
         (lambda sd: sd.fit(X), "dict of arrays"),
-        (lambda sd: sd.fit([(X, Y)]), "dict by name, got a tuple"),
+        (lambda sd: sd.fit([(X,)]), r"a value for each of \['x', 'y'\], got 1"),
+        (lambda sd: sd.fit((X, Y)), "dict by name, got a ndarray"),
+        (lambda sd: sd.fit_batch((X, Y)), "dict by name, got a tuple"),
+        (lambda sd: sd.fit([]), "expected batches from data"),
+        (lambda sd: sd.fit({"x": X, "y": Y}, listeners=[print]), "instances of listeners.Listener"),
         (lambda sd: sd.fit_batch({"x": X, "y": Y, "b": [0, 0]}), "'b' is being trained"),
         (lambda sd: sd.set_loss_variables(sd["x"] > 0), "floating-point"),
         (lambda sd: setattr(sd, "training_config", Adam()), "TrainingConfig"),
@@ -212,6 +211,15 @@ def test_the_progress_bar_shows_only_on_a_terminal(monkeypatch, is_terminal):
     assert (
         all(part in shown for part in ("epoch 3/3", "15/15", "loss=")) if is_terminal else not shown
     )
+
+
+def test_the_progress_bar_shows_in_a_notebook(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    sd = regression(SameDiff("numpy"), Sgd())
+    sd.fit({"x": X, "y": Y}, progress_bar=False)
+    assert not capsys.readouterr().out
+    sd.fit({"x": X, "y": Y})
+    assert "epoch 1/1: 100%" in capsys.readouterr().out
 
 
 def test_the_demo_learns_to_read_digits(capsys):

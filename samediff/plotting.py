@@ -1,0 +1,21 @@
+"""Figures, for which the `plot` extra brings Matplotlib."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from samediff.extras import require_extra
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_INCHES = 4.0
+
+
+def new_axes(count: int = 1, scale: float = 1) -> tuple[Figure, list[Axes]]:
+    """A figure with panels side by side. Pyplot knows it, so `plt.show` and notebooks show it."""
+    pyplot = require_extra("plot", "matplotlib.pyplot")
+    size = 1.15 * _INCHES * scale * count, _INCHES * scale
+    figure, panels = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
+    return figure, list(panels[0])

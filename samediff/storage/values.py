@@ -1,0 +1,147 @@
+"""Attributes, types and sizes as JSON. What JSON has no form for is an object of one key."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from samediff.errors import UnsupportedOpError
+from samediff.graph import registry, sizes
+from samediff.graph.dtypes import LIST, as_dtype
+from samediff.graph.op import AnyOp, Op
+from samediff.graph.sizes import Expr, Size, Symbol
+from samediff.graph.subgraph import Subgraph
+from samediff.graph.types import TensorType
+from samediff.ops.primitives.convolve import Geometry
+
+Json = Any
+
+_USERS = "user."
+_SIZE_FUNCTIONS: dict[str, Callable[..., Size]] = {
+    "floor_divide": sizes.floor_divide,
+    "positive_part": sizes.positive_part,
+}
+
+
+def name_of(op: AnyOp) -> str:
+    """A user's op is marked, so that no later built-in op of its name is taken for it."""
+    return op.op_name if op.is_built_in else _USERS + op.op_name.removeprefix(_USERS)
+
+
+def op_named(name: str) -> AnyOp | None:
+    own = registry.users_name(name.removeprefix(_USERS)) if name.startswith(_USERS) else name
+    found = (op for op in registry.all_ops() if op.op_name in (own, name))
+    return next((op for op in found if name_of(op) == name), None)
+
+
+class Encoder:
+    """Attributes: symbols, ops: Those that were met, for the tables of the file."""
+
+    def __init__(self, body_number: Callable[[Subgraph], int]) -> None:
+        self._body_number = body_number
+        self.symbols: dict[Symbol, int] = {}
+        self.ops: dict[str, None] = {}
+
+    def op(self, op: AnyOp) -> str:
+        self.ops[name_of(op)] = None
+        return name_of(op)
+
+    def value(self, value: Any) -> Json:
+        match value:
+            case float() if not math.isfinite(value):
+                return {"float": str(value)}
+            case None | bool() | int() | float() | str():
+                return value
+            case np.generic():
+                return self.value(value.item())
+            case tuple():
+                return [*map(self.value, value)]
+            case bytes():
+                return {"bytes": value.hex()}
+            case np.dtype():
+                return {"dtype": value.name}
+            case type() if issubclass(value, np.generic | int | float):
+                return self.value(as_dtype(value))
+            case Expr():
+                terms = value.terms.items()
+                return {"size": [[factor, *map(self._atom, atoms)] for atoms, factor in terms]}
+            case TensorType():
+                return {"type": self.type(value)}
+            case Geometry():
+                return {"geometry": {k: self.value(v) for k, v in attrs.asdict(value).items()}}
+            case Op():
+                return {"op": self.op(value)}
+            case Subgraph():
+                return {"body": self._body_number(value)}
+        raise UnsupportedOpError(
+            f"expected attributes that are numbers, strings, dtypes or lists of them, so that "
+            f"they can be saved, got {value!r}"
+        )
+
+    def _atom(self, atom: Any) -> Json:
+        if isinstance(atom, Symbol):
+            return self.symbols.setdefault(atom, len(self.symbols))
+        return [atom.function.__name__, *map(self.value, atom.arguments)]
+
+    def type(self, type: TensorType) -> Json:
+        if type.element is not None:
+            kind = "optional" if type.is_optional else "list_of"
+            return {kind: self.type(type.element), "is_empty": type.is_empty}
+        fields = {"dtype": type.dtype.name, "shape": self.value(type.shape)}
+        return (
+            fields if type.known is None else fields | {"known": self.value(tuple(type.known.flat))}
+        )
+
+
+class Decoder:
+    def __init__(
+        self, symbols: Sequence[str | None], ops: dict[str, AnyOp], bodies: Sequence[Subgraph]
+    ) -> None:
+        self.sizes = [sizes.open_size(None if name is None else str(name)) for name in symbols]
+        self.ops, self._bodies = ops, bodies
+
+    def value(self, value: Json) -> Any:
+        match value:
+            case list():
+                return tuple(map(self.value, value))
+            case {"float": "nan" | "inf" | "-inf" as text}:
+                return float(text)
+            case {"bytes": str(text)}:
+                return bytes.fromhex(text)
+            case {"dtype": str(name)}:
+                return LIST if name == LIST.name else as_dtype(name)
+            case {"size": list(terms)}:
+                return sum(
+                    factor * sizes.product(map(self._atom, atoms)) for factor, *atoms in terms
+                )
+            case {"type": fields}:
+                return self.type(fields)
+            case {"geometry": dict(fields)}:
+                return Geometry(**{name: self.value(field) for name, field in fields.items()})
+            case {"op": str(name)}:
+                return self.ops[name]
+            case {"body": int(number)}:
+                return self._bodies[number]
+            case dict():
+                raise ValueError(f"a value of an unknown kind, {list(value)}")
+        return value
+
+    def _atom(self, atom: Json) -> Size:
+        if isinstance(atom, int):
+            return self.sizes[atom]
+        return _SIZE_FUNCTIONS[atom[0]](*map(self.value, atom[1:]))
+
+    def type(self, fields: Json) -> TensorType:
+        for kind, holding in (("list_of", TensorType.list_of), ("optional", TensorType.optional)):
+            if kind in fields:
+                return holding(self.type(fields[kind]), is_empty=bool(fields["is_empty"]))
+        type = TensorType(as_dtype(str(fields["dtype"])), self.value(fields["shape"]))
+        if not all(isinstance(size, int | Expr) for size in type.shape or ()):
+            raise ValueError(f"the shape {type.shape}")
+        if "known" not in fields:
+            return type
+        return type.knowing(np.array(self.value(fields["known"]), object).reshape(type.shape))
