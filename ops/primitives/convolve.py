@@ -99,9 +99,9 @@ class Geometry:
 @composite()
 def convolve(x: Operand, kernel: Operand, geometry: Geometry) -> SDVariable:
     """The cross-correlation of `x` with each of the kernel's filters."""
+    # Threads share out the images. Asking gives a single one a plan in which they share its rows.
+    x.graph.facts.equal(x.sizes[0], 1)
     if is_depthwise(geometry, kernel.sizes):
-        # Threads share out the images. A single one gets a plan in which they share its rows.
-        x.graph.facts.equal(x.sizes[0], 1)
         return sum_of_taps(x, kernel, geometry)
     products = Products.of(geometry, x.sizes, kernel.sizes)
     shape = geometry.result_shape(x.sizes, kernel.sizes)

@@ -1,5 +1,7 @@
 """What Keras 3 and Keras 2 export, against TensorFlow's outputs and gradients."""
 
+import re
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -41,7 +43,7 @@ def test_outputs_and_gradients(name):
     typical = np.median([np.linalg.norm(expected[key]) for key in wanted])
     # Among millions of rectifiers, rounding puts a few on the other side of their kink. One such
     # changes the gradients of all earlier layers by a percent or two.
-    tolerance = 5e-2 if "mobilenet" in name or "densenet" in name else 5e-4
+    tolerance = 5e-2 if re.search("mobilenet|densenet|segmenter", name) else 5e-4
     for key, gradient in zip(wanted, gradients, strict=True):
         assert_near(gradient, expected[key], tolerance, 1e-2 * typical)
 

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.importers.tensorflow.support import as_array, import_op, open_sizes, run_op
+from tests.importers.tensorflow.support import DECLARATIONS, as_array, import_op, open_sizes, run_op
 
 tf = pytest.importorskip("tensorflow")
 
@@ -15,6 +15,11 @@ BOTH, PADDINGS = (False, True), ("SAME", "VALID")
 EXPLICIT = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 1, 0, 2, 1, 0, 0]}
 ALL_PADDINGS = [{"padding": "SAME"}, {"padding": "VALID"}, EXPLICIT]
 ALIGNMENTS = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+
+
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
 
 
 def normal(*shape):
@@ -37,18 +42,19 @@ def in_tensorflow(op, inputs, attributes):
 
 
 def compare(op, *inputs, results=None, by=(), tolerance=2e-5, **attributes):
-    """The results, and the gradients of the first one's summed sines `by` those inputs."""
+    """The results, and the gradients of the first one's summed cubes `by` those inputs."""
     tensors = [tf.constant(as_array(value)) for value in inputs]
     with tf.GradientTape() as tape:
         tape.watch([tensors[i] for i in by])
         expected = in_tensorflow(op, tensors, attributes)[:results]
-        loss = tf.reduce_sum(tf.sin(expected[0])) if by else None
-    found = run_op(op, *inputs, results=len(expected), **attributes)
-    for got, want in zip(found, expected, strict=True):
-        np.testing.assert_allclose(got, want.numpy(), tolerance, tolerance, strict=True)
+        loss = tf.reduce_sum(expected[0] ** 3) if by else None
+    for declared in DECLARATIONS:
+        found = run_op(op, *inputs, results=len(expected), declarations=[declared], **attributes)
+        for got, want in zip(found, expected, strict=True):
+            np.testing.assert_allclose(got, want.numpy(), tolerance, tolerance, strict=True)
     if by:
         sd, feeds = import_op(op, *inputs, declared=open_sizes, **attributes)
-        ours = sd.gradients(sd.math.sin(sd["y"]), [f"x{i}" for i in by])
+        ours = sd.gradients(sd["y"] ** 3, [f"x{i}" for i in by])
         for got, want in zip(ours, tape.gradient(loss, [tensors[i] for i in by]), strict=True):
             scale = np.abs(want).max()
             np.testing.assert_allclose(got.eval(feeds), want, 0, 5 * tolerance * scale)
@@ -68,7 +74,8 @@ def compare_layouts(op, *inputs, images=(0,), **attributes):
 
     inputs = [moved(value) if i in images else value for i, value in enumerate(inputs)]
     attributes = {k: moved(v) if isinstance(v, list) else v for k, v in attributes.items()}
-    got = run_op(op, *inputs, data_format="NCHW" if want.ndim == 4 else "NCDHW", **attributes)
+    attributes["data_format"] = "NCHW" if want.ndim == 4 else "NCDHW"
+    got = run_op(op, *inputs, declarations=[open_sizes], **attributes)
     np.testing.assert_allclose(got, moved(want), 2e-5, 2e-5, strict=True)
 
 
@@ -206,7 +213,7 @@ def test_ctc_loss(collapses, merges):
     inputs = normal(6, 4, 5), indices, ints(1, 1, 3, 3, 2, 1, 2, 1), ints(6, 3, 2, 0)
     settings = {"preprocess_collapse_repeated": collapses, "ctc_merge_repeated": merges}
     settings["ignore_longer_outputs_than_inputs"] = True
-    compare("CTCLoss", *inputs, results=1, by=[0], **settings)
+    compare("CTCLoss", *inputs, by=[0], **settings)
 
 
 @pytest.mark.parametrize(("merges", "blank"), [*product(BOTH, [-1, 0])])
