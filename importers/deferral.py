@@ -16,9 +16,11 @@ from samediff.graph.draws import open_key
 from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph, UnknownValue
 from samediff.graph.inference import as_tuple, holds_open_sizes
+from samediff.graph.node import Node
 from samediff.graph.op import composite
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Independent
+from samediff.graph.sizes import nested_expressions
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType, UnknownRank
 from samediff.graph.variable import SDVariable
@@ -101,6 +103,7 @@ class Call:
 def _uses_open_sizes(results: Sequence[SDVariable], stop: Callable[[SDVariable], bool]) -> bool:
     return any(
         holds_open_sizes(node.attributes)
+        or _gradient_holds_open_sizes(node)
         or any(
             _uses_open_sizes(body.results, lambda _: False)
             for body in node.attributes.values()
@@ -108,6 +111,15 @@ def _uses_open_sizes(results: Sequence[SDVariable], stop: Callable[[SDVariable],
         )
         for node in nodes_for(results, stop)
     )
+
+
+def _gradient_holds_open_sizes(node: Node) -> bool:
+    """That of a structural primitive has the sizes of its operands among its attributes."""
+    op = node.op
+    if not op.is_primitive or op.is_elementwise or op.wants_types:
+        return False
+    shapes = tuple(v.type.shape for v in node.inputs if v.type.is_differentiable)
+    return None in shapes or any(nested_expressions(shapes))
 
 
 def _call(operands: Sequence[SDVariable], node: Mapping[str, Any]) -> Call:

@@ -55,7 +55,7 @@ def is_too_new(schema: defs.OpSchema) -> bool:
 def require_attribute_types(schema: defs.OpSchema, given: Mapping[str, AttributeProto]) -> None:
     declared = schema.attributes if given else {}
     for name in given.keys() & declared.keys():
-        kinds = declared[name].type.value, given[name].type
+        kinds = int(declared[name].type), given[name].type  # type: ignore[call-overload]
         if kinds[0] != kinds[1] and kinds != (AttributeProto.FLOAT, AttributeProto.INT):
             wanted, found = map(AttributeProto.AttributeType.Name, kinds)
             raise ModelFormatError(f"expected the attribute {name!r} to be {wanted}, got {found}")

@@ -12,6 +12,7 @@ from samediff.importers.foreign import ForeignGraph, ForeignNode
 from samediff.importers.formats import ONNX
 from samediff.importers.options import Options
 from samediff.importers.rules import fixed
+from samediff.ops.primitives.views import window
 from tests.support import assert_close, normal
 
 X = normal(2, 3, dtype="float32")
@@ -52,6 +53,11 @@ def ranks(*xs):
     if [x.rank for x in xs] != [6, 5, 4, 3, 2, 1]:
         raise ShapeError("expected falling ranks")
     return ops.base.rank(xs[0])
+
+
+@onnx_rule("test.FirstRow")
+def first_row(x):
+    return window(x, (0, 0), (1, 1), (1, 3))
 
 
 def node(op_type, inputs, output, **attributes):
@@ -110,6 +116,12 @@ def test_gradients_pass_a_size_that_a_rule_computes_from_data(shape_of):
 def test_rules_may_read_sizes(shape_of):
     nodes = [node("test.FirstHalf", "h", "y"), node("test.OverLength", "x", "h")]
     assert_close(build(nodes, {"x": X}, (), shape_of).output({"x": X})["y"], X[:1] / 2)
+
+
+@SHAPES
+def test_rules_may_use_primitives_whose_gradients_hold_sizes(shape_of):
+    sd = build([node("test.FirstRow", "x", "y")], {"x": X}, (), shape_of)
+    assert sd.gradients("y", ["x"])[0].eval({"x": X}).tolist() == [[1, 1, 1], [0, 0, 0]]
 
 
 def test_a_rule_that_gives_its_dtypes_needs_no_search_over_ranks():

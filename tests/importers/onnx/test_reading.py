@@ -9,7 +9,14 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from samediff import ModelFormatError, SameDiffError, ShapeError, UnsupportedOpError, UsageError
+from samediff import (
+    ModelFormatError,
+    SameDiff,
+    SameDiffError,
+    ShapeError,
+    UnsupportedOpError,
+    UsageError,
+)
 from samediff.importers import import_onnx
 from tests.importers.onnx.support import assert_same, compare, model, node
 from tests.support import assert_close, normal
@@ -198,10 +205,11 @@ def tensor_type(*shape):
     return helper.make_tensor_type_proto(1, shape)
 
 
-def test_the_names_of_sizes_are_only_labels():
+def test_the_names_of_sizes_are_only_labels(tmp_path):
     types = {"a": tensor_type("n", -1, 0, "n + 1"), "b": tensor_type("n", 1, 1, 1)}
     built = model([node("Mul", "a b", "y")], types)
-    sd = import_onnx(built, backend="numpy")
+    import_onnx(built, backend="numpy").save(tmp_path / "net.samediff")
+    sd = SameDiff.load(tmp_path / "net.samediff", "numpy")
     assert sd["a"].shape == sd["y"].shape == ("n", None, None, None)
     feeds = {"a": np.ones((3, 2, 1, 1)), "b": np.ones((1, 1, 1, 1))}
     assert sd.gradients("y", ["b"])[0].eval(feeds).tolist() == [[[[6]]]]

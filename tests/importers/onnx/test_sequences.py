@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from samediff import FeedError, OutOfRangeError, ShapeError
+from samediff import FeedError, OutOfRangeError, SameDiff, ShapeError
 from samediff.importers import import_onnx
 from tests.importers.onnx.support import assert_same, compare, graph, model, node
 from tests.support import assert_close, normal
@@ -126,6 +126,14 @@ def test_an_optional_input(backend):
     assert_same(list(sd.output({"x": X, "bias": X}).values()), [2 * X, X])
     assert_same(list(sd.output({"x": X, "bias": None}).values()), [X, None])
     assert_same(list(sd.output({"x": X}).values()), [X, None])
+
+
+def test_lists_and_optional_values_survive_saving(tmp_path):
+    nodes = [node("OptionalHasElement", "bias", "has"), node("SequenceErase", "xs i", "y")]
+    built = model(nodes, {"xs": [X], "bias": OPTIONAL}, "y has bias", {"i": 0})
+    import_onnx(built, backend="numpy").save(tmp_path / "net.samediff")
+    results = SameDiff.load(tmp_path / "net.samediff", "numpy").output({"xs": [X, Z]})
+    assert_same(list(results.values()), [[Z], np.array(False), None])
 
 
 def test_making_optional_values():
