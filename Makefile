@@ -1,8 +1,9 @@
 PYTHON ?= python3
 CUDA ?= cuda13
+MINUTES ?= 30
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu test-models docs lint format bench bench-gpu clean
+.PHONY: demo test test-gpu test-models fuzz docs lint format bench bench-gpu clean
 .NOTPARALLEL:
 .PRECIOUS: .venv-bench/.peers
 
@@ -11,6 +12,10 @@ demo: .venv/.examples
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -q -n auto
+
+# For example: make fuzz MINUTES=5 ARGS=graphs
+fuzz: .venv/.dev
+	$(BIN)/python -m tests.fuzz --minutes $(MINUTES) $(ARGS)
 
 # Pretrained models against their own frameworks. For example: make test-models ARGS="-k MiniLM"
 test-models: .venv-models/.ready

@@ -1,0 +1,129 @@
+"""Guard pages around all memory that native code touches, so that a stray access faults.
+
+A page guards one edge exactly, so a run has each buffer either start or end at one. Memory that
+nothing has written yet is all ones, which reads as NaN.
+"""
+
+import contextlib
+import ctypes
+import functools
+import math
+import mmap
+from unittest import mock
+
+import numpy as np
+
+from samediff.backends.native import arena, backend, region, table
+from samediff.compiler.memory import MemoryPlan
+from samediff.graph import sizes
+
+PAGE = mmap.PAGESIZE
+EDGES = ["start", "end"]
+_NO_ACCESS = 0
+
+_mprotect = ctypes.CDLL(None, use_errno=True).mprotect
+_mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def _protect(pages, access):
+    if _mprotect(pages.ctypes.data, len(pages), access):
+        raise OSError(ctypes.get_errno(), "mprotect failed")
+
+
+def _whole_pages(count):
+    return sizes.ceil_divide(count, PAGE) * PAGE
+
+
+def _pages(count, guards):
+    memory = np.frombuffer(mmap.mmap(-1, count, mmap.MAP_PRIVATE), np.uint8)
+    memory[:] = 0xFF
+    for offset in guards:
+        _protect(memory[offset : offset + PAGE], _NO_ACCESS)
+    return memory
+
+
+def _room(count, edge):
+    """For `count` bytes between two guards: where they start, and where the second guard does."""
+    guard = PAGE + _whole_pages(count)
+    return PAGE if edge == "start" else guard - count, guard
+
+
+def _empty(shape, dtype, edge):
+    start, guard = _room(math.prod(shape) * dtype.itemsize, edge)
+    return np.ndarray(shape, dtype, _pages(guard + PAGE, [0, guard]), start)
+
+
+def _read_only(array, edge):
+    assert array.flags.c_contiguous
+    copy = _empty(array.shape, array.dtype, edge)
+    copy[...] = array
+    _protect(copy.base[PAGE:-PAGE], mmap.PROT_READ)
+    return copy
+
+
+class _Plan(MemoryPlan):
+    """Only a buffer that is written over its own input shares memory."""
+
+    def __init__(self, lifetimes, edge):
+        super().__init__(lifetimes)
+        self.lifetimes, self.edge = lifetimes, edge
+
+    def _choose(self, lifetime, free):
+        return super()._choose(lifetime, [])
+
+    def bind(self, values, start=0):
+        self.guards = [_whole_pages(start)]
+        for slot in self._slots:
+            offset, guard = _room(max(sizes.evaluate(n, values) for n in slot.sizes), self.edge)
+            values[slot.offset] = self.guards[-1] + offset
+            self.guards.append(self.guards[-1] + guard)
+        return self.guards[-1] + PAGE
+
+
+class _Arena(arena.Arena):
+    def bind(self, values, start):
+        size = super().bind(values, start)
+        self.guards = list(self._plan.guards)
+        rooms = self._plan.lifetimes[len(self._plan.lifetimes) - len(self._scratch) :]
+        for room, (plan, lane_bytes) in zip(rooms, self._scratch, strict=True):
+            first, length = (
+                sizes.evaluate(n, values) for n in (self._plan.offset(room), room.size)
+            )
+            for lane in range(first, first + length, values[lane_bytes]):
+                self.guards += [lane + guard for guard in plan.guards]
+        self.size = size
+        return size
+
+
+class _Region(region.Region):
+    def __init__(self, computation, edge):
+        super().__init__(computation)
+        self._is_updated = [variable in computation.updates for variable in computation.inputs]
+        self._edge = edge
+
+    def bind(self, values):
+        run = super().bind(values)
+        size, guards = self._table._arena.size, self._table._arena.guards
+
+        def guarded_run(arrays):
+            self._arenas[:] = [_pages(size, guards)]
+            self._arenas[0][: self._table.header_bytes] = 0
+            pairs = zip(arrays, self._is_updated, strict=True)
+            return run(tuple(a if updated else _read_only(a, self._edge) for a, updated in pairs))
+
+        return guarded_run
+
+
+@contextlib.contextmanager
+def guarded(edge):
+    """Guards the graphs that are made and run meanwhile: feeds, variables, outputs and arenas."""
+    empty = functools.partial(_empty, edge=edge)
+    with (
+        mock.patch.multiple(arena, MemoryPlan=functools.partial(_Plan, edge=edge), LANE_GAP=0),
+        mock.patch.multiple(table, Arena=_Arena),
+        mock.patch.multiple(region, aligned_empty=empty, _LEAST_ALIGNED=0),
+        mock.patch.multiple(
+            backend, aligned_empty=empty, Region=functools.partial(_Region, edge=edge)
+        ),
+    ):
+        yield
