@@ -92,6 +92,14 @@ def test_feeds_round_floats_and_keep_integers():
         whole.eval({whole: [8]})
 
 
+def test_they_are_saved(tmp_path):
+    sd = SameDiff("numpy")
+    sd.cast(sd.constant("codes", np.array([-3, 7], "int4")), "float8_e5m2", name="y")
+    sd.save(tmp_path / "model")
+    y = SameDiff.load(tmp_path / "model", "numpy")["y"].eval()
+    assert (y.dtype, y.tolist()) == ("float8_e5m2", [-3, 7])
+
+
 def test_bits_are_reinterpreted_only_at_the_same_width():
     reinterpret = ops.by_name("reinterpret").run
     assert reinterpret(np.array([-1], "int4"), dtype=np.dtype("uint4")).tolist() == [15]

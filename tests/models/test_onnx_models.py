@@ -11,7 +11,8 @@ from onnxruntime.quantization import quantize_dynamic, quantize_static
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.optimizer import optimize_model
 
-from samediff.importers import import_onnx
+from samediff import SameDiff
+from samediff.importers import export_onnx, import_onnx
 from tests.models import pretrained
 from tests.models.pretrained import EXPORTERS, MiniLM, assert_near, counterparts, runtime
 from tests.support import normal
@@ -60,6 +61,20 @@ def test_gradients_of_inputs_and_of_exactly_the_learned_weights(model, variant, 
     floor = 0.01 * np.median([tensor.grad.norm() for tensor in totals])
     for tensor, gradient in totals.items():
         assert_near(gradient, tensor.grad.numpy(), 2e-3, floor)
+
+
+@pytest.mark.parametrize(
+    ("model", "variant"), [(MiniLM, "model_quantized"), (pretrained.DistilGPT2, "dynamo")]
+)
+def test_saving_and_exporting_keep_the_outputs(model, variant, exports, tmp_path):
+    sd, feeds = import_onnx(model.exported(variant, exports)), model.feeds(*model.sizes[0])
+    sd.save(tmp_path / "model.samediff")
+    export_onnx(sd, tmp_path / "model.onnx")
+    loaded = SameDiff.load(tmp_path / "model.samediff").output(feeds)
+    exported = runtime(tmp_path / "model.onnx", feeds)
+    for name, value in sd.output(feeds).items():
+        np.testing.assert_array_equal(loaded[name], value)
+        assert_near(exported[name], value)
 
 
 @pytest.mark.parametrize("variant", EXPORTERS)
