@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 
 from benchmarks import keras_zoo
-from samediff import TrainingConfig
+from samediff import SameDiff, TrainingConfig
 from samediff.importers import export_onnx, import_tensorflow
 from samediff.updaters import Adam
 
@@ -50,8 +50,10 @@ def test_outputs_and_gradients(name):
 
 @pytest.mark.parametrize("name", [m for m in keras_zoo.MODELS if m.startswith("keras3")])
 @pytest.mark.parametrize("backend", ["native", "numpy"])
-def test_a_single_example(name, backend):
-    sd, expected = load(name, backend=backend)
+def test_a_single_example_after_saving(name, backend, tmp_path):
+    imported, expected = load(name)
+    imported.save(tmp_path / "model.samediff")
+    sd = SameDiff.load(tmp_path / "model.samediff", backend)
     (output,) = sd.output({sd.inputs[0]: expected["x"][1:2]}).values()
     assert_near(output, expected["y"][1:2], 2e-4)
 

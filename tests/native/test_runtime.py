@@ -172,3 +172,16 @@ def test_kernels_for_older_processors(level):
         f"import pytest; raise SystemExit(pytest.main({arguments}))", SAMEDIFF_CPU=level
     )
     assert " passed" in printed
+
+
+def test_weights_are_packed_one_after_another():
+    sd = SameDiff("native")
+    y = x = sd.placeholder("x", (None, None, 512))
+    for layer in range(8):
+        y = sd.nn.dense(y - sd.mean(y, axis=0), sd.var(f"w{layer}", shape=(512, 512)))
+    run = sd.compile([x], [y])
+    tracemalloc.start()
+    run(np.ones((2, 2, 512), "float32"))
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 4 * sd["w0"].value.nbytes

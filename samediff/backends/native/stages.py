@@ -16,7 +16,9 @@ import attrs
 from samediff.backends.native.tasks import Command, Control, Label, Pointer, Task, Work
 from samediff.backends.regions.buffers import Block, Buffer
 from samediff.backends.regions.dependencies import Dependency, dependencies
-from samediff.graph.sizes import Size
+from samediff.graph.sizes import Size, typical
+
+_MANY_BYTES = 256 * 1024
 
 
 @attrs.frozen
@@ -101,8 +103,19 @@ def _can_share_stage(
     )
 
 
+def _writes_much(work: Work) -> bool:
+    written = (pointer.buffer for pointer in work.pointers if pointer.writes)
+    return isinstance(work, Task) and any(
+        typical(buffer.size) * buffer.dtype.itemsize >= _MANY_BYTES for buffer in written
+    )
+
+
 def _assign_levels(block: Block[Work]) -> tuple[dict[Work, int], dict[Work, int | None]]:
-    """Each task goes as early as it can, unless it can then join the stage of its first user."""
+    """Each task goes as early as it can, unless it can then join the stage of its first user.
+
+    Large ones that wait for nothing, such as those that pack weights, go just before that stage.
+    At the start, their results would all take room at once, and have left the cache when needed.
+    """
     before: dict[Work, list[_Dependency]] = defaultdict(list)
     after: dict[Work, list[_Dependency]] = defaultdict(list)
     protected = {buffer.storage for buffer in block.protected}
@@ -136,4 +149,7 @@ def _assign_levels(block: Block[Work]) -> tuple[dict[Work, int], dict[Work, int 
                 if latest(work, cut) == first_use:
                     levels[work], cuts[work] = first_use, cut
                     break
+            else:
+                if not before[work] and _writes_much(work):
+                    levels[work] = first_use - 1
     return levels, cuts
