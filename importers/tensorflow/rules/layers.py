@@ -41,7 +41,7 @@ def fused_batch_norm(
     exponential_avg_factor: float = 1.0,
     data_format: Layout = "NHWC",
     is_training: bool = True,
-    U: DType = FLOAT32,  # noqa: N803 - the dtype of `scale`
+    U: DType = FLOAT32,  # That of `scale`.
 ) -> list[SDVariable]:
     """The further results are the running statistics after this batch."""
     axis = -1 if has_channels_last(data_format) else 1

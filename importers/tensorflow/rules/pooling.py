@@ -80,7 +80,7 @@ def max_pool_with_argmax(
     strides: Numbers,
     padding: Implicit,
     include_batch_in_index: bool = False,
-    Targmax: DType = INT64,  # noqa: N803
+    Targmax: DType = INT64,
 ) -> tuple[SDVariable, SDVariable]:
     """An index counts through the rows, the columns and the channels, and maybe the batch."""
     largest, pixel = ops.cnn.max_pool_with_argmax(x, **_pool("NHWC", ksize, strides, padding))
