@@ -11,6 +11,7 @@ from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
 from samediff.graph.named import NamedGraph
 from samediff.graph.node import Node
+from samediff.graph.op import AnyOp
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
@@ -134,10 +135,10 @@ class GraphReader:
         holders: The variables that each tensor is the value of.
     """
 
-    def __init__(self, graph: NamedGraph, document: Json) -> None:
+    def __init__(self, graph: NamedGraph, document: Json, given: Mapping[str, AnyOp]) -> None:
         self._graph = graph
         self.holders: dict[str, list[SDVariable]] = {}
-        ops = {name: op_named(name) for name in document["ops"]}
+        ops = {name: given.get(name) or op_named(name) for name in document["ops"]}
         if missing := [name.removeprefix("user.") for name, op in ops.items() if op is None]:
             raise UnsupportedOpError(
                 f"it needs ops that are not registered: {', '.join(map(repr, missing))}; "

@@ -13,6 +13,7 @@ from samediff.backends.seeding import Keys
 from samediff.errors import GraphError, ModelFormatError
 from samediff.graph.dtypes import FLOATS, as_dtype
 from samediff.graph.keys import MOST_SMALL_ELEMENTS
+from samediff.graph.op import AnyOp
 from samediff.graph.variable import SDVariable
 from samediff.storage import archive, safetensors
 from samediff.storage.graphs import GraphReader, GraphWriter
@@ -30,46 +31,61 @@ class Contents:
 
 
 def save(path: str | os.PathLike[str], runner: Runner, contents: Contents) -> None:
-    graph = runner.graph
-    if graph.current is not graph:
-        raise GraphError("expected save to be called outside all bodies")
-
     def write(_: None) -> None:
-        writer = GraphWriter(graph)
-        trainers = [write_trainer(writer, trainer) for trainer in contents.trainers]
-        document = {
-            "dtype": graph.default_float.name,
-            "graph": writer.document(),
-            "outputs": writer.numbered(contents.outputs),
-            "trainers": trainers,
-            "random": _random_state(runner.keys),
-        }
+        document, writer = described(runner, contents)
         archive.write(path, document, writer.tensors)
 
     runner.lock.reading(write, None)  # No step on another thread comes in between.
 
 
+def described(runner: Runner, contents: Contents) -> tuple[Json, GraphWriter]:
+    """The document, and the writer that holds the tensors and ops which it names."""
+    graph = runner.graph
+    if graph.current is not graph:
+        raise GraphError("expected save to be called outside all bodies")
+    writer = GraphWriter(graph)
+    trainers = [write_trainer(writer, trainer) for trainer in contents.trainers]
+    document = {
+        "dtype": graph.default_float.name,
+        "graph": writer.document(),
+        "outputs": writer.numbered(contents.outputs),
+        "trainers": trainers,
+        "random": _random_state(runner.keys),
+    }
+    return document, writer
+
+
 def load(
     path: str | os.PathLike[str], runner: Runner, new_trainer: Callable[[], Trainer]
 ) -> Contents:
-    """Fill the runner's graph, which is empty."""
-    graph = runner.graph
     with archive.opened(path) as (document, entries, weights):
-        graph.default_float = as_dtype(str(document["dtype"]))
-        FLOATS.require(graph.default_float)
-        reader = GraphReader(graph, document["graph"])
-        trainers = [new_trainer() for _ in document["trainers"]]
-        if not trainers:
-            raise ModelFormatError("it lacks the default trainer")
-        readers = [
-            TrainerReader(reader, *pair)
-            for pair in zip(trainers, document["trainers"], strict=True)
-        ]
-        _read_tensors(runner, reader.holders, entries, weights)
-        for trainer in readers:
-            trainer.finish()
-        _restore_random_state(runner.keys, document["random"])
-        return Contents(reader.numbered(document["outputs"]), trainers)
+        return restore(runner, new_trainer, document, entries, weights)
+
+
+def restore(
+    runner: Runner,
+    new_trainer: Callable[[], Trainer],
+    document: Json,
+    entries: Sequence[safetensors.Entry],
+    weights: IO[bytes],
+    ops: Mapping[str, AnyOp] | None = None,
+) -> Contents:
+    """Fill the runner's graph, which is empty. `ops` go before those of the registry."""
+    graph = runner.graph
+    graph.default_float = as_dtype(str(document["dtype"]))
+    FLOATS.require(graph.default_float)
+    reader = GraphReader(graph, document["graph"], ops or {})
+    trainers = [new_trainer() for _ in document["trainers"]]
+    if not trainers:
+        raise ModelFormatError("it lacks the default trainer")
+    readers = [
+        TrainerReader(reader, *pair) for pair in zip(trainers, document["trainers"], strict=True)
+    ]
+    _read_tensors(runner, reader.holders, entries, weights)
+    for trainer in readers:
+        trainer.finish()
+    _restore_random_state(runner.keys, document["random"])
+    return Contents(reader.numbered(document["outputs"]), trainers)
 
 
 def _read_tensors(

@@ -34,8 +34,8 @@ def name_of(op: AnyOp) -> str:
 
 def op_named(name: str) -> AnyOp | None:
     own = registry.users_name(name.removeprefix(_USERS)) if name.startswith(_USERS) else name
-    found = (op for op in registry.all_ops() if op.op_name in (own, name))
-    return next((op for op in found if name_of(op) == name), None)
+    found = (registry.find_in("samediff", spelling) for spelling in (own, name))
+    return next((op for op in found if op and name_of(op) == name), None)
 
 
 class Encoder:
@@ -44,10 +44,14 @@ class Encoder:
     def __init__(self, body_number: Callable[[Subgraph], int]) -> None:
         self._body_number = body_number
         self.symbols: dict[Symbol, int] = {}
-        self.ops: dict[str, None] = {}
+        self.ops: dict[str, AnyOp] = {}
 
     def op(self, op: AnyOp) -> str:
-        self.ops[name_of(op)] = None
+        if self.ops.setdefault(name_of(op), op) is not op:
+            raise UnsupportedOpError(
+                f"expected one op named {op.op_name!r}, so that it can be saved, got two; "
+                "give each its own op_name"
+            )
         return name_of(op)
 
     def value(self, value: Any) -> Json:

@@ -174,6 +174,16 @@ def test_users_ops_and_schedules_must_be_defined(path, monkeypatch):
         SameDiff.load(path)
 
 
+def test_two_ops_of_one_name_are_not_saved_as_one(path):
+    def scaling(factor):
+        return ops.formula(op_name="saved_scaling")(lambda x: factor * x)
+
+    sd = SameDiff("numpy")
+    scaling(2)(scaling(3)(sd.var("w", 1.0)))
+    with pytest.raises(UnsupportedOpError, match="one op named 'saved_scaling'"):
+        sd.save(path)
+
+
 def test_what_cannot_be_saved_leaves_the_old_file(path):
     @ops.composite()
     def saved_with(x, function=abs):
