@@ -1,0 +1,124 @@
+"""Whether two ways to run a program agree, as far as rounding lets them.
+
+A random program may cancel, or sit on a jump, so no fixed tolerance fits it. Where results differ,
+the reference runs again with noise in each inexact primitive. An element may then differ by a few
+times as much as the noise moved it.
+"""
+
+import contextlib
+from unittest import mock
+
+import numpy as np
+
+from samediff import SameDiffError
+from samediff.backends import interpreter
+from samediff.compiler import lowering, rewrites
+from samediff.graph.dtypes import FLOATS
+
+TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
+_NOISY_RUNS = 24
+_NOISE_IN_ULPS = 16
+_EXACT = {"abs", "neg", "where", "floor", "round", "copysign", "checked", "structural_zero"}
+_CHOOSING = {"maximum", "minimum", "max", "min"}
+
+
+@contextlib.contextmanager
+def without_rewrites():
+    with (
+        mock.patch.object(rewrites, "simplify", lambda *_: None),
+        mock.patch.object(lowering.LoweredGraph, "_fold", lambda *_: None),
+    ):
+        yield
+
+
+def attempt(function, *arguments):
+    """Its arrays, or else the error that it raises for its input."""
+    try:
+        return [*map(np.asarray, function(*arguments))]
+    except SameDiffError as error:
+        return error
+
+
+@contextlib.contextmanager
+def _noise(rng):
+    bind = interpreter._PrimitiveStep.bind
+
+    def shaken(array, ulps):
+        if array.dtype.kind != "f":
+            return array
+        # Which zero a sum or a maximum gives depends on the order too.
+        signs = np.where((array == 0) & (rng.random(array.shape) < 0.5), -1, 1)
+        error = ulps * np.finfo(array.dtype).eps * rng.uniform(-1, 1, array.shape)
+        return np.asarray(array * signs * (1 + error)).astype(array.dtype)
+
+    def noisy_bind(step, values):
+        run, node = bind(step, values), step._node
+        name = node.attributes.get("kind", node.op.op_name)
+        if node.op.only_moves_data or name in _EXACT or node.outputs[0].dtype not in FLOATS:
+            return run
+        ulps = 0 if name in _CHOOSING else _NOISE_IN_ULPS
+        return lambda arrays: [shaken(y, ulps) for y in run([shaken(x, ulps) for x in arrays])]
+
+    with mock.patch.object(interpreter._PrimitiveStep, "bind", noisy_bind):
+        yield
+
+
+def _distance(a, b):
+    """Zero between equal infinities or two NaNs, and infinite from those to anything else."""
+    is_same = (a == b) | ((a != a) & (b != b))  # noqa: PLR0124 - for NaN of any dtype
+    if a.dtype not in FLOATS:
+        return np.where(is_same, 0, np.inf)
+    distance = np.abs(a.astype(float) - b.astype(float))
+    return np.where(is_same, 0, np.where(np.isnan(distance), np.inf, distance))
+
+
+def _form(outcome):
+    return "an error" if isinstance(outcome, Exception) else [(a.shape, a.dtype) for a in outcome]
+
+
+class _Difference:
+    """Between two outcomes of one call, and the part of it that noise has not yet explained."""
+
+    def __init__(self, found, expected):
+        self.found, self.expected = found, expected
+        self.is_of_form, self.unexplained = _form(found) != _form(expected), {}
+        if not self.is_of_form and not isinstance(found, Exception):
+            for k, (a, b) in enumerate(zip(found, expected, strict=True)):
+                scale = 1 + np.abs(np.nan_to_num(b.astype(float), posinf=0, neginf=0))
+                distance = _distance(a, b)
+                is_near = distance <= TOLERANCES.get(b.dtype.name, 0) * scale
+                self.unexplained[k] = np.where(is_near, 0, distance)
+
+    def explain(self, noisy):
+        if _form(noisy) != _form(self.expected):
+            self.is_of_form, self.unexplained = False, {}
+        for k, distance in self.unexplained.items():
+            distance[distance <= 4 * _distance(noisy[k], self.expected[k])] = 0
+
+    def describe(self):
+        if self.is_of_form:
+            shown = (
+                o if isinstance(o, Exception) else _form(o) for o in (self.found, self.expected)
+            )
+            return "found {!r}, expected {!r}".format(*shown)
+        return "\n".join(
+            f"result {k}, {self.found[k].dtype}{d.shape}, at {np.count_nonzero(d)} places: "
+            f"found {self.found[k][d > 0][:4]}, expected {self.expected[k][d > 0][:4]}"
+            for k, d in self.unexplained.items()
+            if d.any()
+        )
+
+
+@np.errstate(all="ignore")
+def require_agreement(what, found, expected, run_reference):
+    """Takes lists of what `attempt` gives, and returns whether it took noise to agree."""
+    differences = [_Difference(*pair) for pair in zip(found, expected, strict=True)]
+    for count in range(_NOISY_RUNS):
+        if not any(difference.describe() for difference in differences):
+            return count > 0
+        with _noise(np.random.default_rng(count)):
+            for difference, noisy in zip(differences, run_reference(), strict=True):
+                difference.explain(noisy)
+    report = [f"call {i}: {text}" for i, d in enumerate(differences) if (text := d.describe())]
+    assert not report, "\n".join([what, *report])
+    return True

@@ -1,0 +1,71 @@
+"""Random graphs give the same results on each back end, and with rewrites on or off."""
+
+import contextlib
+
+import numpy as np
+
+from samediff import SameDiffError
+from tests.fuzz import guards, runs, steps
+from tests.fuzz.comparing import require_agreement, without_rewrites
+from tests.fuzz.control_steps import control
+from tests.fuzz.programs import SIZES, Program
+from tests.fuzz.smooth_steps import smooth
+from tests.ops.records.common import INTEGER_DTYPES
+
+ENVIRONMENTS = [
+    {"SAMEDIFF_NUM_THREADS": threads, "SAMEDIFF_CPU": cpu}
+    for threads, cpu in [("2", ""), ("1", "avx2"), ("1", ""), ("2", "avx2"), ("3", "sse4")]
+]
+MAKERS = [
+    *[steps.recorded] * 3,
+    *[steps.elementwise, smooth] * 2,
+    steps.with_number,
+    steps.reduction,
+    steps.view,
+    steps.product,
+    steps.gather_or_scatter,
+    steps.shape_arithmetic,
+    steps.sliding,
+    steps.slope,
+    control,
+]
+FLOATS = ["float32"] * 4 + ["float64"] * 4 + ["float16", "bfloat16"]
+
+
+def random_program(rng):
+    others = rng.choice([*FLOATS, *INTEGER_DTYPES, "bool", "bool"], rng.choice([0, 0, 1, 3]))
+    sizes = SIZES if rng.integers(2) else [0, 1, *rng.integers(1, 40, 8), rng.integers(2000)]
+    p = Program(rng, [rng.choice(FLOATS), *others], sizes, special=rng.choice([0, 0, 0.4]))
+    # A program that draws on few kinds of step goes deeper into each.
+    makers = [smooth, *(maker for maker in MAKERS if p.chance(0.4))]
+    return p.grow(makers, p.between(1, 10))
+
+
+def check(seed, backend, *, guarded):
+    p = random_program(np.random.default_rng(seed))
+    use = p.choose("values", "values", "gradients", "gradients", "training")
+    run = runs.training(p) if use == "training" else runs.calling(p, with_gradients=use != "values")
+    # Guards keep buffers from sharing memory, so some runs go without.
+    edge, plain_backend = (
+        p.choose([*guards.EDGES, "end", None]),
+        p.choose("numpy", "numpy", backend),
+    )
+    try:
+        expected = run("numpy")
+    except SameDiffError:
+        return "refused"
+    with guards.guarded(edge) if guarded and edge else contextlib.nullcontext():
+        found = {backend: run(backend)}
+        with without_rewrites():
+            found[f"{plain_backend} without rewrites"] = run(plain_backend)
+    took_noise = [
+        require_agreement(f"{use} on {what}", outcomes, expected, lambda: run("numpy"))
+        for what, outcomes in found.items()
+    ]
+    if isinstance(expected[0], Exception):
+        return "all raised"
+    return "agreed within noise" if any(took_noise) else "agreed"
+
+
+def trial(seed):
+    return check(seed, "native", guarded=True)
