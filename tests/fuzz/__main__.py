@@ -22,9 +22,8 @@ def turn(name, seed, seconds, environment):
     command = [sys.executable, "-m", "tests.fuzz.worker", name, *map(str, (seed, seconds, writing))]
     with subprocess.Popen(command, env=os.environ | environment, pass_fds=[writing]) as worker:
         os.close(writing)
-        with open(reading) as pipe:
-            outcomes = (line.strip() for line in pipe)
-            for outcome in outcomes:
+        with os.fdopen(reading) as pipe:
+            for outcome in map(str.strip, pipe):
                 if not outcome:
                     return
                 yield outcome
@@ -49,7 +48,8 @@ def fuzz(names, seed, seconds):
             seed += 1
         print(f"{prefix}{name}, so far: {dict(counts[name])}")
         if time.monotonic() >= end:
-            return counts
+            break
+    return counts
 
 
 def main():

@@ -24,9 +24,12 @@ _CHOOSING = {"maximum", "minimum", "max", "min"}
 
 @contextlib.contextmanager
 def without_rewrites():
+    def nothing(*_):
+        return None
+
     with (
-        mock.patch.object(rewrites, "simplify", lambda *_: None),
-        mock.patch.object(lowering.LoweredGraph, "_fold", lambda *_: None),
+        mock.patch.object(rewrites, "simplify", nothing),
+        mock.patch.object(lowering.LoweredGraph, "_fold", nothing),
     ):
         yield
 

@@ -1,7 +1,5 @@
 """Random graphs give the same results on each back end, and with rewrites on or off."""
 
-import contextlib
-
 import numpy as np
 
 from samediff import SameDiffError
@@ -41,23 +39,25 @@ def random_program(rng):
     return p.grow(makers, p.between(1, 10))
 
 
-def check(seed, backend, *, guarded):
+def check(seed, backend):
     p = random_program(np.random.default_rng(seed))
     use = p.choose("values", "values", "gradients", "gradients", "training")
-    run = runs.training(p) if use == "training" else runs.calling(p, with_gradients=use != "values")
-    # Guards keep buffers from sharing memory, so some runs go without.
-    edge, plain_backend = (
-        p.choose([*guards.EDGES, "end", None]),
-        p.choose("numpy", "numpy", backend),
-    )
+    if use == "training":
+        run, run_with_fixed_sizes = runs.training(p), None
+    else:
+        run, run_with_fixed_sizes = runs.calling(p, with_gradients=use == "gradients")
+    edge = p.choose(guards.EDGES) if backend == "native" else None
+    plain_backend = p.choose("numpy", "numpy", backend)
     try:
         expected = run("numpy")
     except SameDiffError:
         return "refused"
-    with guards.guarded(edge) if guarded and edge else contextlib.nullcontext():
+    with guards.guarded(edge):
         found = {backend: run(backend)}
         with without_rewrites():
             found[f"{plain_backend} without rewrites"] = run(plain_backend)
+    if run_with_fixed_sizes and p.chance():
+        found["numpy with fixed sizes"] = run_with_fixed_sizes(expected)
     took_noise = [
         require_agreement(f"{use} on {what}", outcomes, expected, lambda: run("numpy"))
         for what, outcomes in found.items()
@@ -68,4 +68,4 @@ def check(seed, backend, *, guarded):
 
 
 def trial(seed):
-    return check(seed, "native", guarded=True)
+    return check(seed, "native")

@@ -18,7 +18,7 @@ from samediff.compiler.memory import MemoryPlan
 from samediff.graph import sizes
 
 PAGE = mmap.PAGESIZE
-EDGES = ["start", "end"]
+EDGES = ["start", "end", None]  # Guards keep buffers from sharing memory, so some runs have none.
 _NO_ACCESS = 0
 
 _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
@@ -117,6 +117,9 @@ class _Region(region.Region):
 @contextlib.contextmanager
 def guarded(edge):
     """Guards the graphs that are made and run meanwhile: feeds, variables, outputs and arenas."""
+    if edge is None:
+        yield
+        return
     empty = functools.partial(_empty, edge=edge)
     with (
         mock.patch.multiple(arena, MemoryPlan=functools.partial(_Plan, edge=edge), LANE_GAP=0),

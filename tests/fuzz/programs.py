@@ -81,6 +81,10 @@ class Program:
                 values.append(entry(sd, values))
         return values
 
+    def some_positions(self):
+        last = len(self.entries) - 1
+        return [*(i for i in range(last) if self.chance(0.25)), last]
+
     def choose(self, *options):
         options = options[0] if len(options) == 1 else options
         return options[self.rng.integers(len(options))]

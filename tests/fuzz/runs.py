@@ -1,10 +1,13 @@
 """Ways to use a program. Each gives a function from a back end to the outcomes of some calls."""
 
+import contextlib
+
 import numpy as np
 
-from samediff import TrainingConfig, updaters
+from samediff import SameDiffError, TrainingConfig, updaters
 from samediff.graph.dtypes import FLOATS
 from tests.fuzz.comparing import attempt
+from tests.fuzz.programs import Unfit
 
 UPDATERS = [updaters.Sgd, updaters.Sgd, updaters.Nesterovs, updaters.Adam, updaters.AdaGrad]
 
@@ -54,11 +57,6 @@ def _resized(p, array, shape):
     return p.rng.normal(size=shape).astype(array.dtype)
 
 
-def _wanted(p):
-    last = len(p.entries) - 1
-    return [i for i in range(last) if p.chance(0.25)] + [last]
-
-
 def _loss(sd, values):
     terms = [sd.sum(bent(sd, sd.cast(v, sd.dtype))) for v in values if v.dtype in FLOATS]
     return sum(terms, sd.zeros(()))
@@ -66,9 +64,9 @@ def _loss(sd, values):
 
 def calling(p, *, with_gradients):
     shapes, calls = _declared_shapes_and_feeds(p, p.inputs)
-    wanted, training = _wanted(p), p.chance()
+    wanted, training = p.some_positions(), p.chance()
 
-    def declare(sd):
+    def declare(sd, shapes):
         xs = {i: sd.placeholder(f"x{i}", shapes[i], a.dtype) for i, a in p.inputs.items()}
         values = p.declare(sd, xs)
         results, floats = [values[i] for i in wanted], [x for x in xs.values() if x.dtype in FLOATS]
@@ -77,10 +75,21 @@ def calling(p, *, with_gradients):
         return sd.compile(list(xs.values()), results, training=training)
 
     def run(backend):
-        function = declare(p.graph(backend))
+        function = declare(p.graph(backend), shapes)
         return [attempt(function, *feeds.values()) for feeds in calls]
 
-    return run
+    def run_with_fixed_sizes(expected):
+        """A graph for each call. One that is refused says nothing, as it may be for a dead step."""
+        outcomes = list(expected)
+        for k, feeds in enumerate(calls[:3]):
+            sd = p.graph("numpy")
+            with contextlib.suppress(SameDiffError, Unfit):
+                function = declare(sd, {i: a.shape for i, a in feeds.items()})
+                if not sd._graph.draws.count:
+                    outcomes[k] = attempt(function, *feeds.values())
+        return outcomes
+
+    return run, run_with_fixed_sizes
 
 
 def training(p):
@@ -88,14 +97,18 @@ def training(p):
     trained = {i: a for i, a in p.inputs.items() if a.dtype in FLOATS and p.chance(0.7)}
     fed = {i: a for i, a in p.inputs.items() if i not in trained}
     shapes, calls = _declared_shapes_and_feeds(p, fed)
-    wanted, updater = _wanted(p), p.choose(UPDATERS)
+    wanted, updater = [*p.some_positions(), *list(trained)[:1]], p.choose(UPDATERS)
+    hides_special_values = p.chance(0.7)
 
     def run(backend):
         sd = p.graph(backend)
         variables = {i: sd.var(f"w{i}", a, dtype=a.dtype) for i, a in trained.items()}
         xs = {i: sd.placeholder(f"x{i}", shapes[i], a.dtype) for i, a in fed.items()}
         values = p.declare(sd, variables | xs)
-        sd.set_loss_variables(_loss(sd, [values[i] for i in wanted]))
+        terms = [values[i] for i in wanted if values[i].dtype in FLOATS]
+        if hides_special_values:
+            terms = [sd.math.nan_to_num(term, 0, 0, 0) for term in terms]
+        sd.set_loss_variables(_loss(sd, terms))
         sd.training_config = TrainingConfig(updater=updater(1e-3))
 
         def step(feeds):

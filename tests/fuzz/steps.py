@@ -33,7 +33,7 @@ def _indices(p, length, shape):
 
 
 def recorded(p, names=_CATALOGUE):
-    """Any op, with the options of a case from its record, on the program's values or on new ones."""
+    """Any op, with the options of a case from its record, on old values or new ones."""
     name = p.choose(names)
     case, arrays = p.choose(RECORDS[name].cases + RECORDS[name].edges), []
     map_arrays(arrays.append, case)
