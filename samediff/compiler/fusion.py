@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import heapq
+import itertools
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 
@@ -117,11 +119,20 @@ def _waves(graph: _Dependencies) -> list[list[Node]]:
     """Each takes all that can run over one space. Small spaces go first, so large ones grow."""
     unmet = {node: len(edges) for node, edges in graph.edges.items()}
     single: deque[Node] = deque()
-    ready: dict[Shape, list[Node]] = defaultdict(list)
+    ready: dict[Shape, list[Node]] = {}
+    by_size: list[tuple[int, int, Shape]] = []
+    arrivals = itertools.count()
 
     def offer(node: Node) -> None:
-        if not unmet[node]:
-            (ready[graph.space[node]] if node in graph.space else single).append(node)
+        if unmet[node]:
+            return
+        if (space := graph.space.get(node)) is None:
+            single.append(node)
+        elif space in ready:
+            ready[space].append(node)
+        else:
+            ready[space] = [node]
+            heapq.heappush(by_size, (sizes.typical(sizes.product(space)), next(arrivals), space))
 
     def release(node: Node, *, fused: bool) -> None:
         for edge in graph.uses[node]:
@@ -136,7 +147,7 @@ def _waves(graph: _Dependencies) -> list[list[Node]]:
         if single:
             wave = [single.popleft()]
         else:
-            space = min(ready, key=lambda shape: sizes.typical(sizes.product(shape)))
+            space = heapq.heappop(by_size)[-1]
             for node in ready[space]:  # The list grows as its members release their consumers.
                 release(node, fused=True)
             wave = ready.pop(space)

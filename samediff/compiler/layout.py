@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import attrs
@@ -22,13 +23,15 @@ class Layout:
 
     @classmethod
     def dense(cls, shape: Sequence[Size]) -> Layout:
-        return cls(tuple(shape), tuple(product(shape[i + 1 :]) for i in range(len(shape))))
+        return _dense(tuple(shape))
 
     @property
     def is_dense(self) -> bool:
         return self.squeezed() == Layout.dense(self.shape).squeezed()
 
     def squeezed(self) -> Layout:
+        if 1 not in self.shape:
+            return self
         return self.permuted([i for i, size in enumerate(self.shape) if size != 1])
 
     def permuted(self, axes: Sequence[int]) -> Layout:
@@ -81,6 +84,11 @@ class Layout:
             return self.patched(shape, attributes["strides"], attributes["dilations"])
         assert node.op in (regroup, expand)
         return self.regrouped(shape) if node.op is regroup else self.expanded(shape)
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense(shape: Shape) -> Layout:
+    return Layout(shape, tuple(product(shape[i + 1 :]) for i in range(len(shape))))
 
 
 def runs(shape: Shape, all_strides: Sequence[Shape]) -> list[range]:

@@ -46,9 +46,14 @@ def partition(
         members[phase[node]].append(node)
 
     last = _last_even(members)
-    wanted = dict.fromkeys(
-        v for v in computation.outputs if v.node in compiled and phase[v.node] < last
-    )
+    wanted: dict[int, dict[SDVariable, None]] = defaultdict(dict)
+
+    def want(variables: Iterable[SDVariable]) -> None:
+        for variable in variables:
+            if variable.node in compiled:
+                wanted[phase[variable.node]][variable] = None
+
+    want(computation.outputs)
     # Views and old values are taken by the last region, before it overwrites what they show.
     rest = [
         v
@@ -62,14 +67,14 @@ def partition(
         if number % 2:
             uses = [output for node in members[number] for output in node.outputs]
             steps += reversed(nodes_for(uses, stop))
-            wanted |= dict.fromkeys(filter(stop, ancestors(uses, stop)))
+            want(filter(stop, ancestors(uses, stop)))
         elif inside or number == last:
-            outputs = rest if number == last else [v for v in wanted if v.node in inside]
+            outputs = rest if number == last else list(wanted[number])
             updates = computation.updates if number == last else {}
             used = filter(stop, ancestors([*outputs, *updates.values()], stop))
             inputs = dict.fromkeys([*(v for v in used if not v.is_number), *updates])
             steps.append(Computation(list(inputs), outputs, updates))
-            wanted |= inputs
+            want(inputs)
     return steps[::-1]
 
 

@@ -37,4 +37,7 @@ class Scope:
             scope = scope.parent
 
     def find(self, key: Hashable) -> Any:
-        return next((s.computed[key] for s in self.outwards() if key in s.computed), None)
+        for scope in self.outwards():
+            if (found := scope.computed.get(key)) is not None:
+                return found
+        return None

@@ -16,7 +16,7 @@ _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 def names_no_dtype(value: object) -> bool:
     """Whether the value is a number or a list, which adapts to the operands that it meets."""
     # NumPy scalars count, so that `x / np.sqrt(2)` works on float32.
-    return isinstance(value, int | float | np.generic | list | tuple | range)
+    return isinstance(value, (int, float, np.generic, list, tuple, range))
 
 
 def is_cupy(value: object) -> bool:

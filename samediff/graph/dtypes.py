@@ -71,7 +71,7 @@ class DTypeSet:
     members: frozenset[DType]
 
     def __contains__(self, dtype: DType) -> bool:
-        return (FLOAT16 if is_bfloat16(dtype) else dtype) in self.members
+        return dtype in self.members or (is_bfloat16(dtype) and FLOAT16 in self.members)
 
     def __repr__(self) -> str:
         return f"<{self.description} dtypes>"

@@ -23,6 +23,7 @@ from samediff.graph.variable import SDVariable, VariableType
 if TYPE_CHECKING:
     from samediff.graph.named import NamedGraph
     from samediff.graph.op import AnyOp
+    from samediff.graph.users import Users
 
 _innermost: ContextVar[Graph | None] = ContextVar("innermost graph", default=None)
 _host: ContextVar[Graph | None] = ContextVar("graph of the op being expanded", default=None)
@@ -56,6 +57,7 @@ class Graph:
         inferred: On a root, the result types of subgraphs.
         pinned: On a plan's root, the values of the inputs that it holds for only.
         replacements: On a root, each variable that `replace` was called for, with its successor.
+        users: On a root, the index that `replace` keeps.
         differentiates_outside: Whether a gradient by an ancestor's variable was declared here.
     """
 
@@ -71,6 +73,7 @@ class Graph:
         self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
         self.pinned: dict[SDVariable, Array] = {}
         self.replacements: list[tuple[SDVariable, SDVariable]] = []
+        self.users: Users | None = None
         self.differentiates_outside = False
 
     @property
@@ -166,7 +169,7 @@ class Graph:
         types: Sequence[TensorType],
     ) -> tuple[SDVariable, ...]:
         node = Node(op, tuple(inputs), attributes, self.source)
-        node.outputs = tuple(self.result_of(node, type) for type in types)
+        node.outputs = tuple([self.result_of(node, type) for type in types])
         return node.outputs
 
     def result_of(self, node: Node, type: TensorType) -> SDVariable:

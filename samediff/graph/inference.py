@@ -31,7 +31,7 @@ class UnknownLength(UnknownRank):
 
 
 def as_tuple(results: Any) -> tuple[Any, ...]:
-    return tuple(results) if isinstance(results, tuple | list) else (results,)
+    return tuple(results) if isinstance(results, (tuple, list)) else (results,)
 
 
 def infer(
@@ -55,9 +55,11 @@ def _infer(
             _check_definition(op, trial, inputs, results)
         return tuple(result.type for result in results)
     found = as_tuple(op.type_rule(**op.signature.arguments(inputs, attributes)))
-    types = tuple(type.map_sizes(graph.facts.abbreviate) for type in found)
+    types = tuple([type.map_sizes(graph.facts.abbreviate) for type in found])
+    if not op.works_on_sizes:
+        return types
     known = [variable.type.known for variable in inputs]
-    if not op.works_on_sizes or holds_open_sizes(attributes) or any(k is None for k in known):
+    if any(k is None for k in known) or holds_open_sizes(attributes):
         return types
     return (types[0].knowing(op.compute(np, *known, **attributes)),)
 

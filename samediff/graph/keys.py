@@ -13,7 +13,7 @@ def exactly(attribute: Any) -> Hashable:
     """A key in which 0.0 and -0.0 differ, as do 1, 1.0 and True."""
     if isinstance(attribute, tuple):
         return tuple(map(exactly, attribute))
-    return (repr(attribute),) if isinstance(attribute, float | bool) else attribute
+    return (repr(attribute),) if isinstance(attribute, (float, bool)) else attribute
 
 
 def array_key(array: Array) -> Hashable:

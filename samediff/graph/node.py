@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 def users_line() -> str:
     """The innermost line on the stack that is not the library's own, as ``file:line``."""
     frame: FrameType = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "samediff":
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    while frame.f_globals.get("__name__", "")[:9] == "samediff." and (caller := frame.f_back):
+        frame = caller
+    return sys.intern(f"{frame.f_code.co_filename}:{frame.f_lineno}")
 
 
 @attrs.define(eq=False, repr=False)

@@ -35,6 +35,8 @@ def as_inputs(
     graph: Graph, op: AnyOp, operands: Sequence[tuple[TensorParameter, Any]]
 ) -> list[SDVariable]:
     resolved = [(parameter.role, _resolve(graph, value)) for parameter, value in operands]
+    if (ready := _as_they_are(op, resolved)) is not None:
+        return ready
     promoted = [value for role, value in resolved if role is Role.PROMOTED]
     dtype = _meeting_dtype(graph, op, promoted) if promoted else graph.default_float
     inputs = []
@@ -53,6 +55,20 @@ def as_inputs(
         else:
             inputs.append(graph.literal(arrays.convert(value, dtype).copy()))
     return inputs
+
+
+def _as_they_are(op: AnyOp, resolved: Sequence[tuple[Role, Any]]) -> list[SDVariable] | None:
+    """The usual case: variables that need no conversion, of one dtype that the op takes."""
+    inputs, dtype = [], None
+    for role, value in resolved:
+        if type(value) is not SDVariable or role is Role.INDICES:
+            return None
+        if role is Role.PROMOTED:
+            if dtype is not None and value.type.dtype is not dtype:
+                return None
+            dtype = value.type.dtype
+        inputs.append(value)
+    return inputs if dtype is None or dtype in op.dtypes.members else None
 
 
 def _resolve(graph: Graph, value: Any) -> Any:

@@ -7,8 +7,8 @@ from samediff.graph import inference
 from samediff.graph.named import NamedGraph
 from samediff.graph.node import Node
 from samediff.graph.types import TensorType
-from samediff.graph.variable import SDVariable
-from samediff.graph.walk import nodes_for
+from samediff.graph.users import Users
+from samediff.graph.variable import SDVariable, VariableType
 
 
 def replace(graph: NamedGraph, old: SDVariable, new: SDVariable) -> None:
@@ -21,24 +21,36 @@ def replace(graph: NamedGraph, old: SDVariable, new: SDVariable) -> None:
             f"got {new.name!r} of {new.dtype}; see sd.cast"
         )
     graph.require_changeable([old])
-    spared = set(nodes_for([new]))
-    inputs_before: dict[Node, tuple[SDVariable, ...]] = {}
+    if graph.users is None or not graph.users.fits(graph.variables):
+        graph.users = Users()
+    users = graph.users
+    users.catch_up(graph.variables)
+    spared = set(users.between(old, new))
+    inputs_before = {node: node.inputs for node in users.of(old) if node not in spared}
     types_before: dict[SDVariable, TensorType] = {}
     try:
-        for node in nodes_for(graph.variables):
-            if node in spared or not any(v is old or v in types_before for v in node.inputs):
-                continue
-            inputs_before[node] = node.inputs
+        for node in inputs_before:
             node.inputs = tuple(new if variable is old else variable for variable in node.inputs)
-            types = inference.infer(graph, node.op, node.inputs, node.attributes)
-            for output, type in zip(node.outputs, types, strict=True):
-                if type != output.type:
-                    types_before[output], output.type = output.type, type
+        is_local = new.type == old.type
+        # A constant's value may show in the types that follow from it.
+        has_value = VariableType.CONSTANT in (old.variable_type, new.variable_type)
+        for node in inputs_before if is_local and has_value else ():
+            is_local &= _types(graph, node) == tuple(output.type for output in node.outputs)
+        for node in () if is_local else users.downstream(inputs_before):
+            if node in inputs_before or any(v in types_before for v in node.inputs):
+                for output, type in zip(node.outputs, _types(graph, node), strict=True):
+                    if type != output.type:
+                        types_before[output], output.type = output.type, type
     except SameDiffError as error:
         for changed, inputs in inputs_before.items():
             changed.inputs = inputs
         for variable, type in types_before.items():
             variable.type = type
         raise error.within(f"replacing {old.name!r} by {new.name!r}").at(node) from None
+    users.move(list(inputs_before), old, new)
     graph.replacements.append((old, new))
     graph.revision += 1
+
+
+def _types(graph: NamedGraph, node: Node) -> tuple[TensorType, ...]:
+    return inference.infer(graph, node.op, node.inputs, node.attributes)

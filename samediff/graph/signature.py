@@ -66,6 +66,8 @@ def taking_what_it_names(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _freeze(attribute: Any) -> Any:
     """The attribute as plain hashable Python, which no later change by the caller can reach."""
+    if attribute is None or type(attribute) in (int, bool, str):
+        return attribute
     if isinstance(attribute, np.ndarray | np.generic):
         attribute = attribute.tolist()
     if isinstance(attribute, list | tuple | range):
@@ -96,17 +98,30 @@ class Signature:
         others = {"name", *(tensor.name for tensor in self.tensors)}
         self.attribute_names = tuple(n for n in self._python.parameters if n not in others)
         self.returns_list = typing.get_origin(self._python.return_annotation) in (list, tuple)
+        parameters = self._python.parameters.values()
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        self._names = {p.name for p in parameters}
 
-    def bind(
-        self, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[list[tuple[TensorParameter, Any]], dict[str, Any]]:
-        """The operands, each with its parameter, and the attributes."""
+    def _by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`inspect` is slow, so it gets only the calls that are not plainly right."""
+        given = dict(zip(self._positional, args, strict=False), **kwargs)
+        if len(given) == len(args) + len(kwargs) and len(args) <= len(self._positional):
+            given = self._defaults | given
+            if given.keys() == self._names:
+                return given
         try:
             bound = self._python.bind(*args, **kwargs)
         except TypeError as error:
             raise UsageError(str(error)) from None
         bound.apply_defaults()
-        given = bound.arguments
+        return bound.arguments
+
+    def bind(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> tuple[list[tuple[TensorParameter, Any]], dict[str, Any]]:
+        """The operands, each with its parameter, and the attributes."""
+        given = self._by_name(args, kwargs)
         attributes = {name: _freeze(given[name]) for name in self.attribute_names}
         operands: list[tuple[TensorParameter, Any]] = []
         for parameter in self.tensors:

@@ -106,7 +106,9 @@ class TensorType:
         return self if is_long or wraps else attrs.evolve(self, known=known)
 
     def map_sizes(self, function: Callable[[Expr], Size]) -> TensorType:
-        shape = sizes.map_nested(self.shape, function)
+        if not self.shape:
+            return self
+        shape = tuple([function(s) if isinstance(s, Expr) else s for s in self.shape])
         return self if shape == self.shape else attrs.evolve(self, shape=shape)
 
     def __str__(self) -> str:

@@ -81,7 +81,7 @@ class Nest:
         return tuple(map(self._length, self.runs))
 
     def track(self, operand: int) -> Shape:
-        return tuple(self.strides[operand][run[-1]] for run in self.runs)
+        return tuple([self.strides[operand][run[-1]] for run in self.runs])
 
     def extent(self, run: range) -> Extent:
         scales = [self._length(run[len(cut) :]) if cut[0] == run[0] else None for cut in self.cuts]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TypeAlias
@@ -92,7 +93,7 @@ class Task:
     preparations: list[Task] = attrs.Factory(list)
     chunks: Symbol = attrs.Factory(Symbol)
 
-    @property
+    @functools.cached_property
     def pointers(self) -> list[Pointer]:
         return [argument for argument in self.arguments if isinstance(argument, Pointer)]
 
@@ -129,6 +130,7 @@ class Control:
 Work: TypeAlias = Task | Control
 
 
+@functools.lru_cache(maxsize=1024)
 def footprint(layout: Layout) -> Hashable:
     moving = (
         pair

@@ -29,7 +29,7 @@ def update(builder: Builder[W], new_values: Mapping[Buffer, Buffer]) -> None:
     for work in block.work:
         written = {pointer.buffer for pointer in work.pointers if pointer.writes}
         touched = {pointer.buffer for pointer in work.pointers}
-        if not written.isdisjoint(new_values) or not tainted.isdisjoint(touched):
+        if not new_values.keys().isdisjoint(written) or not tainted.isdisjoint(touched):
             late[work] = None
             tainted |= written
         for buffer in touched:
