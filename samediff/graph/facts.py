@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -40,6 +41,7 @@ class Facts:
         self.solved: dict[Expr, Size] = {}
         self.definitions: dict[Symbol, Definition] = {}
         self._abbreviations: dict[Expr, Expr] = {}
+        self._merged: Counter[Size] = Counter()
 
     def open_size(self, value: int, name: str | None = None) -> Expr:
         """A new open size that has `value` for the feeds at hand."""
@@ -131,10 +133,14 @@ class Facts:
 
     def _solve(self, a: Size, b: Size) -> None:
         """Spell one side as the other from now on, where that cannot go round in circles."""
+        # The size that more are spelt as stays, so that none is spelt anew more than log n times.
+        if self._merged[b] > self._merged[a] and sizes.as_symbol(a):
+            a, b = b, a
         for old, new in ((b, a), (a, b)):
             if isinstance(old, int):
                 continue
             symbol = sizes.as_symbol(old)
             if isinstance(new, int) or (symbol and symbol not in set(sizes.symbols(new))):
                 self.solved[old] = new
+                self._merged[new] += 1 + self._merged[old]
                 return
