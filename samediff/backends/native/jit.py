@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import hashlib
 import itertools
 import threading
+import weakref
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from samediff.backends.caching import remember
 from samediff.backends.native import codegen
 from samediff.backends.native.codegen.kernel import ENTRY, Kernel
 from samediff.backends.native.codegen.target import Target, host
@@ -19,7 +20,9 @@ from samediff.backends.object_cache import ObjectCache
 from samediff.backends.regions import loops
 from samediff.ops.primitives import reduce
 
-_MOST_LOADED = 2048
+_MOST_UNUSED = 256
+# A linker keeps 9 KB for each library that it ever linked, so it has to go too in the end.
+_LIBRARIES_IN_A_LINKER = 32
 
 
 def object_code(kernel: Kernel, target: Target) -> bytes:
@@ -45,8 +48,10 @@ def _machine(target: Target) -> Any:
 class Loaded:
     """Machine code, which stays in memory for as long as this object lives."""
 
-    def __init__(self, library: Any) -> None:
+    def __init__(self, library: Any, linker: Any) -> None:
         self._library = library
+        # The linker must outlive the library, and a collection finalizes in any order.
+        weakref.finalize(self, lambda _: library.close(), linker).atexit = False
 
     def address(self, name: str = ENTRY) -> int:
         address: int = self._library[name]
@@ -58,9 +63,10 @@ class Jit:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         self.target = host()
-        self._linker = llvm.create_lljit_compiler()
+        self._linker: Any = None
         self._disk = ObjectCache()
-        self._loaded: dict[Kernel, Loaded] = {}
+        self._loaded: weakref.WeakValueDictionary[Kernel, Loaded] = weakref.WeakValueDictionary()
+        self._recent: collections.deque[Loaded] = collections.deque(maxlen=_MOST_UNUSED)
         self._numbers = itertools.count()
         self._lock = threading.Lock()
         # Code on disk is valid only for the generators, the LLVM and the CPU that made it.
@@ -74,15 +80,21 @@ class Jit:
 
     def load(self, kernel: Kernel, *further_exports: str) -> Loaded:
         with self._lock:
-            if kernel not in self._loaded:
-                builder = llvm.JITLibraryBuilder().add_object_img(self._object(kernel))
-                for name in (ENTRY, *further_exports):
-                    builder.export_symbol(name)
-                library = builder.add_current_process().link(
-                    self._linker, f"k{next(self._numbers)}"
-                )
-                remember(self._loaded, kernel, Loaded(library), _MOST_LOADED)
-            return self._loaded[kernel]
+            loaded = self._loaded.get(kernel)
+            if loaded is None:
+                loaded = self._link(self._object(kernel), ENTRY, *further_exports)
+                self._loaded[kernel] = loaded
+                self._recent.append(loaded)
+            return loaded
+
+    def _link(self, code: bytes, *exports: str) -> Loaded:
+        number = next(self._numbers)
+        if self._linker is None or number % _LIBRARIES_IN_A_LINKER == 0:
+            self._linker = llvm.create_lljit_compiler()
+        builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name in exports:
+            builder.export_symbol(name)
+        return Loaded(builder.link(self._linker, f"k{number}"), self._linker)
 
     def _object(self, kernel: Kernel) -> bytes:
         key = f"{self._origin} {kernel!r}"
