@@ -7,7 +7,7 @@ from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS, INT64
 from samediff.graph.op import composite
 from samediff.graph.registry import Family
 from samediff.graph.signature import Name, Operand
-from samediff.graph.sizes import Size, product
+from samediff.graph.sizes import Size, floor_divide, product
 from samediff.graph.types import Axes, as_integer, describe, normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.arithmetic import square
@@ -15,10 +15,12 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import sqrt
 from samediff.ops.elementwise.logic import equal, isnan, where
 from samediff.ops.primitives.reduce import Reduction, reduce
-from samediff.ops.primitives.sources import iota
-from samediff.ops.primitives.views import regroup
+from samediff.ops.primitives.sources import iota, sizes
+from samediff.ops.primitives.views import join, narrow, regroup
 
 _NOWHERE = int(np.iinfo(INT64).max)
+_MOST_POSITIONS = 2**24
+_BLOCK = 64
 
 
 def finished(result: SDVariable, axis: Axes, keepdims: bool) -> SDVariable:
@@ -146,12 +148,36 @@ def _positions(x: SDVariable, axis: int | None) -> SDVariable:
     return regroup(iota.on(x.graph)(product(searched)), searched)
 
 
-def _first_true(mask: SDVariable, axis: int | None, keepdims: bool) -> SDVariable:
-    return reduced(where(mask, _positions(mask, axis), _NOWHERE), "min", axis, keepdims)
+def _true_position(
+    mask: SDVariable, kind: Reduction, axis: int | None, keepdims: bool
+) -> SDVariable:
+    """The least index at which it is true, else `_NOWHERE`; or the greatest, else -1."""
+    nowhere = _NOWHERE if kind == "min" else -1
+    axes = normalize_axes(axis if axis is None else as_integer(axis, "the axis"), mask.rank)
+    length = count_along(mask, axes)
+    if mask.graph.facts.at_most(length, _MOST_POSITIONS) is not False:
+        return reduced(where(mask, _positions(mask, axis), nowhere), kind, axis, keepdims)
+
+    # An index for each element could take eight times the memory of the input. So one byte says
+    # where in its block an element lies, and only the blocks and the rest get whole indices.
+    outer, inner = product(mask.sizes[: axes[0]]), product(mask.sizes[axes[-1] + 1 :])
+    lines, count = regroup(mask, (outer, length, inner)), floor_divide(length, _BLOCK)
+    blocks = regroup(narrow(lines, 1, 0, count * _BLOCK), (outer, count, _BLOCK, inner))
+    absent = _BLOCK if kind == "min" else -1
+    within = reduced(where(blocks, cast(_positions(blocks, 2), "int8"), absent), kind, 2, False)
+    rest = narrow(lines, 1, count * _BLOCK, length - count * _BLOCK)
+    candidates = [
+        where(within == absent, nowhere, _positions(within, 1) * _BLOCK + cast(within, INT64)),
+        where(rest, _positions(rest, 1) + sizes.on(mask.graph)(count * _BLOCK), nowhere),
+    ]
+    found = reduce(join([reduce(part, kind, [1]) for part in candidates], 1), kind, [1])
+    shape = [1 if i in axes else size for i, size in enumerate(mask.sizes)]
+    return finished(regroup(found, shape), axis, keepdims)
 
 
 def _first_extreme(x: SDVariable, kind: Reduction, axis: int | None, keepdims: bool) -> SDVariable:
-    return _first_true((x == extreme(x, kind, axis, keepdims=True)) | isnan(x), axis, keepdims)
+    is_extreme = (x == extreme(x, kind, axis, keepdims=True)) | isnan(x)
+    return _true_position(is_extreme, "min", axis, keepdims)
 
 
 @composite(onnx_name="ArgMax", tensorflow_name="ArgMax")
@@ -193,7 +219,7 @@ def first_index(
     >>> SameDiff().math.first_index([[0, 4, 2], [0, 0, 0]], axis=1).eval().tolist()
     [1, -1]
     """
-    first = _first_true(cast(x, BOOL), axis, keepdims)
+    first = _true_position(cast(x, BOOL), "min", axis, keepdims)
     return where(first == _NOWHERE, -1, first)
 
 
@@ -202,5 +228,5 @@ def last_index(
     x: Operand, axis: int | None = None, keepdims: bool = False, *, name: Name = None
 ) -> SDVariable:
     """The index of the last element that is true or not zero, else -1. None flattens the input."""
-    last = reduced(where(cast(x, BOOL), _positions(x, axis), -1), "max", axis, keepdims)
+    last = _true_position(cast(x, BOOL), "max", axis, keepdims)
     return where(last < 0, -1, last)  # The maximum of nothing is far below -1.
