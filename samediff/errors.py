@@ -98,15 +98,23 @@ class BackendError(SameDiffError, RuntimeError):
     """A back end cannot start, or what it runs on has failed."""
 
 
-class DeviceMemoryError(SameDiffError, MemoryError):
-    """The GPU has too little memory."""
+class OutOfMemoryError(SameDiffError, MemoryError):
+    """There is too little memory, or a tensor is too large for any."""
+
+    _owner = "the computer"
 
     @classmethod
     def because(cls, cause: object) -> Self:
         return cls(
-            f"the GPU is out of memory ({cause}); use a smaller batch or sd.recompute, "
+            f"{cls._owner} is out of memory ({cause}); use a smaller batch or sd.recompute, "
             "or free what other arrays and processes hold"
         )
+
+
+class DeviceMemoryError(OutOfMemoryError):
+    """The GPU has too little memory."""
+
+    _owner = "the GPU"
 
 
 def suggest(wrong: str, names: Iterable[str]) -> str:

@@ -130,6 +130,13 @@ def test_later_values_are_seen(sd, plans):
     assert w.value.tolist() == [5, 6]
 
 
+def test_a_smaller_batch_leaves_no_trace(sd):
+    x, w = sd.placeholder("x", (None,)), sd.var("w", 2.0)
+    loss = sd.mean(w * x)
+    run = sd.compile([x], [loss, *sd.gradients(loss, [w])])
+    assert [*map(run, ([1, 2, 3, 4], [5], [1, 2, 3, 4]))] == [(5, 2.5), (10, 5), (5, 2.5)]
+
+
 def test_a_new_batch_size_needs_no_new_plan(sd, plans):
     x, y = sd.placeholder("x", (None, 5)), sd.placeholder("y", (None,), "int64")
     logits = sd.nn.linear(sd.nn.relu(x), sd.var("w", shape=(3, 5)), sd.var("b", shape=3))

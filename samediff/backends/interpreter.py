@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import attrs
 import numpy as np
@@ -17,7 +18,7 @@ from samediff.backends.observing import current_observer, span
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
-from samediff.errors import SameDiffError
+from samediff.errors import OutOfMemoryError, SameDiffError
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
 from samediff.graph.node import Node
@@ -29,6 +30,8 @@ from samediff.interrupts import interruptible
 
 _MOST_PLANS = 32
 _MOST_BINDINGS = 128
+# No memory holds this many, and from here on a count of their bytes may overflow.
+_TOO_MANY_ELEMENTS = 2**56
 
 
 class Function:
@@ -80,9 +83,17 @@ class Function:
                 values = plan.specialization.match(numbers)
                 assert values is not None
                 remember(self._plans, plan, None, _MOST_PLANS)
-            binding = plan.schedule.bind(values), plan
+            try:
+                binding = plan.schedule.bind(values), plan
+            except OverflowError:
+                binding = _too_large, plan
             remember(self._bindings, numbers, binding, _MOST_BINDINGS)
             return binding
+
+
+def _too_large(_: object) -> NoReturn:
+    """It fails only when run, so that a cautious plan can take over."""
+    raise OutOfMemoryError("a tensor is too large for any memory: its size overflows 64 bits")
 
 
 class _Plan:
@@ -250,6 +261,14 @@ def _where_bound(values: SizeValues) -> Callable[[Expr], Size]:
     return lambda size: sizes.substitute(size, lambda s: values.get(s, sizes.size_of(s)))
 
 
+def _require_room(node: Node, values: SizeValues) -> None:
+    """NumPy has several errors for a size that overflows, and none is a MemoryError."""
+    for variable in node.outputs:
+        type = variable.type.map_sizes(_where_bound(values))
+        if math.prod(n for n in type.shape or () if isinstance(n, int)) >= _TOO_MANY_ELEMENTS:
+            raise OutOfMemoryError(f"{type} is too large for any memory").at(node.declared)
+
+
 class _PrimitiveStep:
     """One node, run by its array implementation."""
 
@@ -288,6 +307,8 @@ class _PrimitiveStep:
             except SameDiffError as error:
                 raise error.at(node.declared) from None
             except Exception as error:
+                if not isinstance(error, MemoryError):
+                    _require_room(node, values)
                 error.add_note(f"  in {node.declared}")
                 raise
             return [*map(place, result)] if isinstance(result, (list, tuple)) else [place(result)]

@@ -12,7 +12,7 @@ from samediff.backends.backend import NUMPY, Backend, Context, Run
 from samediff.backends.caching import remember
 from samediff.backends.interpreter import Function
 from samediff.compiler.specialization import Computation, feed_context
-from samediff.errors import FeedError, SameDiffError
+from samediff.errors import FeedError, OutOfMemoryError, SameDiffError
 from samediff.graph import arrays
 from samediff.graph.dtypes import Array
 from samediff.graph.named import NamedGraph
@@ -76,23 +76,28 @@ class Program:
         self._by_shapes: dict[tuple[tuple[int, ...], ...], Run] = {}
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Array]:
-        feeds, shapes = [], []
-        for position, variable, dtype in self._feeds:
-            value = values[position]
-            if (
-                type(value) is not np.ndarray
-                or value.dtype is not dtype
-                or not value.flags.c_contiguous
-            ):
-                value = self._converted(variable, value)
-            feeds.append(value)
-            shapes.append(value.shape)
-        inputs, key = (*feeds, *self._state), tuple(shapes)
-        run = self._by_shapes.get(key)
-        if run is None:
-            run = self._run_for(self._function, inputs)
-            remember(self._by_shapes, key, run, MOST_BINDINGS)
-        return run(inputs)
+        try:
+            feeds, shapes = [], []
+            for position, variable, dtype in self._feeds:
+                value = values[position]
+                if (
+                    type(value) is not np.ndarray
+                    or value.dtype is not dtype
+                    or not value.flags.c_contiguous
+                ):
+                    value = self._converted(variable, value)
+                feeds.append(value)
+                shapes.append(value.shape)
+            inputs, key = (*feeds, *self._state), tuple(shapes)
+            run = self._by_shapes.get(key)
+            if run is None:
+                run = self._run_for(self._function, inputs)
+                remember(self._by_shapes, key, run, MOST_BINDINGS)
+            return run(inputs)
+        except OutOfMemoryError:
+            raise
+        except MemoryError as error:
+            raise OutOfMemoryError.because(error) from error
 
     def _run_for(self, function: Function, inputs: tuple[Array, ...]) -> Run:
         run = function.for_inputs_like(inputs)

@@ -64,10 +64,13 @@ class Table:
         header = self._records_start + _RECORD_BYTES * len(self.records)
         self.header_bytes = sizes.ceil_divide(header, ALIGNMENT) * ALIGNMENT
 
+        # A number that overflows does so when it is bound, as an expression would.
+        open_words = {
+            i: word for i, word in enumerate(words) if isinstance(word, Expr) or abs(word) >= 2**63
+        }
         self._template = np.array(
-            [0 if isinstance(word, Expr) else word for word in words], np.int64
+            [0 if i in open_words else word for i, word in enumerate(words)], np.int64
         )
-        open_words = {i: word for i, word in enumerate(words) if isinstance(word, Expr)}
         numbers = {expression: i for i, expression in enumerate(dict.fromkeys(open_words.values()))}
         self._expressions = list(numbers)
         self._open_positions = np.array(list(open_words), np.intp)
