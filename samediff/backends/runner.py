@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 
 from samediff.backends.backend import Backend
 from samediff.backends.caching import remember
+from samediff.backends.collecting import collect_if_grown
 from samediff.backends.program import Program
 from samediff.backends.seeding import Keys, SeededProgram
 from samediff.errors import UsageError
@@ -43,12 +44,16 @@ class Runner:
     """The graph's `Runtime`."""
 
     def __init__(self, graph: NamedGraph, backend: Backend, seed: int | None = None) -> None:
+        collect_if_grown()
         self.graph = graph
         self.backend = backend
         self.keys = Keys(seed)
         self.lock = backend.new_lock()
         self._programs: dict[Hashable, Any] = {}
         self._revision = graph.revision
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.graph, "runtime")
 
     def cached(self, key: Hashable, build: Callable[..., P], *arguments: Any) -> P:
         """What `build` gave for the key, since the graph last changed."""
@@ -101,19 +106,8 @@ class Runner:
     def function(
         self, fed: Sequence[SDVariable], outputs: Sequence[SDVariable], *, training: bool
     ) -> Callable[..., tuple[Array, ...]]:
-        graph, reading = self.graph, self.lock.reading
-        program = self.program(fed, outputs, training=training)
-
-        def compiled(*values: Any) -> tuple[Array, ...]:
-            nonlocal program
-            if len(values) != len(fed):
-                names = [variable.name for variable in fed]
-                raise UsageError(f"expected {len(fed)} arrays, for {names}, got {len(values)}")
-            if program.revision != graph.revision:
-                program = self.program(fed, outputs, training=training)
-            return tuple(reading(program, values))
-
-        return compiled
+        # Unlike a closure, a method can be pickled and copied. It is quicker than `__call__`.
+        return _Compiled(self, fed, outputs, training).call
 
     def evaluate(self, variable: SDVariable, feeds: Feeds | None, *, training: bool) -> Array:
         return self.run(feeds, [variable], training=training)[0]
@@ -126,3 +120,30 @@ class Runner:
 
     def write(self, stored: Array, array: Array) -> None:
         self.lock.writing(lambda new: self.backend.overwrite(stored, new), array)
+
+
+class _Compiled:
+    def __init__(
+        self,
+        runner: Runner,
+        fed: Sequence[SDVariable],
+        outputs: Sequence[SDVariable],
+        training: bool,
+    ) -> None:
+        self._runner, self._fed, self._outputs, self._training = runner, fed, outputs, training
+        self._graph, self._reading = runner.graph, runner.lock.reading
+        self._program = self._new_program()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Compiled, (self._runner, self._fed, self._outputs, self._training)
+
+    def _new_program(self) -> AnyProgram:
+        return self._runner.program(self._fed, self._outputs, training=self._training)
+
+    def call(self, *values: Any) -> tuple[Array, ...]:
+        if len(values) != len(self._fed):
+            names = [variable.name for variable in self._fed]
+            raise UsageError(f"expected {len(names)} arrays, for {names}, got {len(values)}")
+        if self._program.revision != self._graph.revision:
+            self._program = self._new_program()
+        return tuple(self._reading(self._program, values))

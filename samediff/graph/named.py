@@ -41,10 +41,12 @@ class NamedGraph(Graph):
 
     Attributes:
         further_scopes: For an imported weight, the names of the nodes that use it.
+        model: The `SameDiff`. Whatever belongs to it is pickled or copied as a part of it.
         built_in: Variables whose values became settings of imported ops, and so cannot change.
     """
 
     runtime: Runtime
+    model: object
 
     def __init__(self, default_float: DType) -> None:
         super().__init__(default_float)
@@ -56,6 +58,9 @@ class NamedGraph(Graph):
         self.built_in: set[SDVariable] = set()
         self.named_sizes: dict[str, Expr] = {}
         self.reassigned: set[SDVariable] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self.model, "_graph")
 
     def adopt(self, variable: SDVariable) -> SDVariable:
         variable.origin = users_line()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import (
     Any,
@@ -123,6 +124,15 @@ class Op(Generic[P, R]):
 
     def __repr__(self) -> str:
         return f"<op {self.op_name}>"
+
+    def __deepcopy__(self, _: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a function is pickled: by its name, and the module that defines it."""
+        if registry.by_name(self.op_name) is not self:
+            raise UnsupportedOpError(f"{self.op_name} was defined again, so it cannot be pickled")
+        return _defined_in, (self._body.__module__, self.op_name)
 
     @property
     def op_num(self) -> int:
@@ -262,6 +272,11 @@ class Op(Generic[P, R]):
 
 
 AnyOp: TypeAlias = Op[..., Any]
+
+
+def _defined_in(module: str, op_name: str) -> AnyOp:
+    importlib.import_module(module)
+    return registry.by_name(op_name)
 
 
 def _graph_of(given: Sequence[tuple[TensorParameter, Any]]) -> Graph:

@@ -49,6 +49,10 @@ def _equality(op_name: str) -> Callable[[SDVariable, Any], Any]:
     )
 
 
+def _named(graph: Graph, name: str) -> SDVariable:
+    return graph.lookup(name)
+
+
 class SDVariable:
     """A placeholder, a trainable variable, a constant, or the result of an op."""
 
@@ -174,6 +178,13 @@ class SDVariable:
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         raise UsageError(f"{self.name!r} is a variable, not an array; use .eval() or .value")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the variable of this name in a copy of the graph."""
+        names = self.graph.owner_of(self).names
+        if names.get(self.name) is not self:
+            raise UsageError(f"{self!r} has no name in its graph, so it cannot be copied")
+        return _named, (self.graph, self.name)
 
     def __repr__(self) -> str:
         return f"<SDVariable {self.name!r}: {self.type}, {self.variable_type.value}>"
