@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 
 
 def _seconds(call: Callable[[], object]) -> float:
@@ -48,8 +49,9 @@ def measure() -> dict[str, float]:
     steps = [_seconds(lambda batch=batch: model.fit_batch(batch)) for batch in batches]
     figures["its step at a new batch size, median"] = float(np.median(steps))
     figures["its step at a new batch size, worst of 100"] = max(steps)
+    fit = partial(model.fit, data, progress_bar=False)
     figures["its step by fit_batch"] = median_ms(lambda: model.fit_batch(work.batch)) / 1e3
-    figures["its step within fit"] = median_ms(lambda: model.fit(data)) / 1e3 / 200
+    figures["its step within fit"] = median_ms(fit) / 1e3 / 200
 
     sd, value = SameDiff(), np.ones(4, "float32")
     x = sd.placeholder("x", (None,))

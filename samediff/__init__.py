@@ -1,6 +1,7 @@
 """Declare, differentiate and train tensor graphs, on generated native code."""
 
-from samediff import evaluation, importers, listeners, ops, schedules, updaters
+from samediff import distributed, evaluation, importers, listeners, ops, schedules, updaters
+from samediff import launcher as _launcher
 from samediff.autodiff.gradients import input_gradients as _input_gradients
 from samediff.backends import eager as _eager
 from samediff.errors import (
@@ -59,6 +60,7 @@ __all__ = [
     "VariableNotFoundError",
     "VariableType",
     "check_gradients",
+    "distributed",
     "evaluation",
     "importers",
     "listeners",
@@ -68,3 +70,6 @@ __all__ = [
 ]
 
 Op.derivations = _Derivations(run=_eager.run, input_gradients=_input_gradients)
+
+if _launcher.is_mpi_job():
+    _launcher.end_job_on_errors()

@@ -13,6 +13,8 @@ from numpy.typing import DTypeLike
 from samediff.backends import backend_named
 from samediff.backends.runner import Runner
 from samediff.debugging import Fault, find_fault
+from samediff.distributed.shares import Shard
+from samediff.distributed.team import ALONE, whole_team
 from samediff.errors import GraphError, SameDiffError
 from samediff.evaluation import Classification, Evaluation
 from samediff.evaluation.running import evaluate
@@ -297,7 +299,7 @@ class SameDiff(namespaces.BaseOps):
 
     def fit(
         self,
-        data: Data,
+        data: Data | Shard,
         epochs: int = 1,
         batch_size: int | None = 32,
         **options: Unpack[FitOptions],
@@ -335,33 +337,45 @@ class SameDiff(namespaces.BaseOps):
 
     @overload
     def evaluate(
-        self, data: Data, predictions: Reference, labels: Reference, *, batch_size: int | None = ...
+        self,
+        data: Data | Shard,
+        predictions: Reference,
+        labels: Reference,
+        *,
+        batch_size: int | None = ...,
+        distributed: bool = ...,
     ) -> Classification: ...
     @overload
     def evaluate(
         self,
-        data: Data,
+        data: Data | Shard,
         predictions: Reference,
         labels: Reference,
         evaluation: E,
         *,
         batch_size: int | None = ...,
+        distributed: bool = ...,
     ) -> E: ...
     def evaluate(
         self,
-        data: Data,
+        data: Data | Shard,
         predictions: Reference,
         labels: Reference,
         evaluation: Any = None,
         *,
         batch_size: int | None = 256,
+        distributed: bool = False,
     ) -> Any:
         """Add the data to an evaluation or a list of them, by default a new `Classification`.
 
-        `data` is as for `fit`. `labels` is a variable, or a key of the data that is none.
+        `data` and `distributed` are as for `fit`. `labels` is a variable or any key of the data.
         """
         evaluation = Classification() if evaluation is None else evaluation
-        evaluate(self._runner, data, self[predictions], labels, as_tuple(evaluation), batch_size)
+        team, runner = whole_team() if distributed else ALONE, self._runner
+        with team.working(runner.backend):
+            evaluate(
+                runner, team, data, self[predictions], labels, as_tuple(evaluation), batch_size
+            )
         return evaluation
 
     # Files

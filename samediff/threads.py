@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from samediff.errors import BackendError
@@ -17,8 +19,25 @@ def thread_count() -> int:
         raise BackendError(f"expected a positive integer in SAMEDIFF_NUM_THREADS, got {setting!r}")
     if setting:
         return int(setting)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, math.ceil(min(cores or 1, cpu_quota(Path("/sys/fs/cgroup"), _own_cgroup()))))
+    return max(1, math.ceil(min(len(allowed_cores()), _own_quota())))
+
+
+def allowed_cores() -> set[int]:
+    has_affinity = hasattr(os, "sched_getaffinity")
+    return os.sched_getaffinity(0) if has_affinity else set(range(os.cpu_count() or 1))
+
+
+def share_of_threads(cores_by_process: Sequence[set[int]]) -> int:
+    """As `thread_count`, for one of several processes on a host, which may use these cores."""
+    if os.environ.get("SAMEDIFF_NUM_THREADS", "").strip():
+        return thread_count()
+    users = Counter(core for cores in cores_by_process for core in cores)
+    share = math.fsum(1 / users[core] for core in allowed_cores())
+    return max(1, int(min(share + 1e-9, _own_quota() / len(cores_by_process))))
+
+
+def _own_quota() -> float:
+    return cpu_quota(Path("/sys/fs/cgroup"), _own_cgroup())
 
 
 def _own_cgroup() -> str:

@@ -18,7 +18,8 @@ def code_of(page):
 
 
 @pytest.mark.parametrize("page", [*filter(code_of, PAGES)], ids=lambda page: page.name)
-def test_the_examples_run(page):
+def test_the_examples_run(page, tmp_path, monkeypatch, figures):
+    monkeypatch.chdir(tmp_path)
     assert "assert " in code_of(page) or "print(" in code_of(page)
     exec(compile(code_of(page), page.name, "exec"), {"__name__": "example"})
 

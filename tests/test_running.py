@@ -253,3 +253,15 @@ def test_the_interpreter_takes_its_functions_from_the_array_module(monkeypatch):
     y = sd.nn.tanh(sd.nn.linear(x, sd.var("w", np.eye(2, dtype="float32"))))
     assert_close(y.eval({x: [[1, 2]]}), np.tanh([[1, 2]]))
     assert {"matmul", "tanh"} <= used
+
+
+def test_an_array_that_was_an_operand_can_be_read_assigned_and_trained(sd):
+    y = sd.placeholder("x", (2,)) * [1.0, 2.0]
+    operand, feeds = y.node.inputs[1], {"x": [1, 1]}
+    assert operand.value.tolist() == y.eval(feeds).tolist() == [1, 2]
+    operand.value = [3, 4]
+    sd.convert_to_variables(operand)
+    sd.set_loss_variables(y)
+    sd.training_config = TrainingConfig(updater=Sgd(1))
+    sd.fit_batch(feeds)
+    assert y.eval(feeds).tolist() == [2, 3]

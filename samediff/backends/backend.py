@@ -85,6 +85,15 @@ class Backend:
         """A copy on the host."""
         return stored.copy()
 
+    def limit_threads(self, count: int) -> None:
+        """From now on, for the whole process."""
+
+    def summation(
+        self, rank: int, size: int, of_first: Callable[[Any], Any]
+    ) -> Callable[[Array], None] | None:
+        """What sums a vector over all ranks, in place, if that is not in the host's memory."""
+        return None
+
     def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool:
         """Whether it compiles a composite as a whole."""
         return False

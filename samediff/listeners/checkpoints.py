@@ -26,6 +26,8 @@ class CheckpointListener(Listener):
         keep_every: Also keep those whose step is a multiple of this.
     """
 
+    only_on_first_rank = True
+
     def __init__(
         self,
         folder: str | os.PathLike[str],

@@ -40,6 +40,8 @@ class ProfilingListener(Listener):
     NumPy or CuPy, and each stage of native code. A traced stage takes some microseconds longer.
     """
 
+    only_on_first_rank = True
+
     def __init__(self, path: str | os.PathLike[str], steps: int = 20, skip: int = 1) -> None:
         self._path = path
         self._first = as_count("skip", skip, least=0)

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 class Interval(Listener):
     """Sums up the steps since the last report, which it makes at every so many."""
 
+    only_on_first_rank = True
+
     def __init__(self, every: int) -> None:
         self._every = as_count("every", every)
 

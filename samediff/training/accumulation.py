@@ -1,7 +1,9 @@
-"""One update from several batches, equal to that from all their examples at once."""
+"""One update from several batches, on one rank or many, as if from all their examples at once."""
 
 from __future__ import annotations
 
+import itertools
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,15 +11,20 @@ import numpy as np
 
 from samediff.autodiff.gradients import gradients, reached_gradients, summed
 from samediff.backends.runner import Runner
-from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS, Array, widened
+from samediff.distributed.team import Team
+from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS, Array, DType, widened
 from samediff.graph.operands import cast_to
+from samediff.graph.sizes import ceil_divide
 from samediff.graph.types import TensorType
-from samediff.graph.variable import SDVariable
+from samediff.graph.variable import SDVariable, VariableType
 from samediff.interrupts import interruptible
 from samediff.ops.elementwise.logic import where
 from samediff.training.objective import Objective
 from samediff.training.optimizer import Optimizer
 from samediff.training.terms import depending_on, split, substituted
+
+_ALIGNED_ELEMENTS = 64
+_RANK_STRIDE = 2**40  # More steps than any run makes, so that no two ranks draw alike.
 
 
 class Accumulation:
@@ -29,9 +36,15 @@ class Accumulation:
 
     @interruptible
     def __init__(
-        self, runner: Runner, objective: Objective, optimizer: Optimizer, fed: Sequence[Any]
+        self,
+        runner: Runner,
+        team: Team,
+        objective: Objective,
+        optimizer: Optimizer,
+        fed: Sequence[Any],
     ) -> None:
-        self._keys, graph = runner.keys, runner.graph
+        self._keys, self._team, graph = runner.keys, team, runner.graph
+        self._sum_over_ranks = team.summation(runner.backend)
         is_fed = set(graph.resolve_all(fed))
         with graph.child() as step:
             whole = objective.total()
@@ -54,7 +67,7 @@ class Accumulation:
 
             is_first = step.parameter(TensorType(BOOL, ()))
             slopes = gradients(seeds.items(), trained, stop=is_fed)
-            sums = [optimizer.new_state(_zeros_for(variable)) for variable in trained]
+            self._vectors, sums = _flat_sums(runner, trained)
             added = {
                 total: where(is_first, 0, total) + cast_to(slope, total.dtype)
                 for total, slope in zip(sums, slopes, strict=True)
@@ -78,30 +91,47 @@ class Accumulation:
             )
         self.revision = graph.revision
 
-    def __call__(self, parts: Sequence[Sequence[Any]], scheduled: Sequence[Array]) -> float:
-        keyed = [(*part, self._keys.for_step(i)) for i, part in enumerate(parts)]
+    def __call__(
+        self, parts: Sequence[Sequence[Any]], last: Sequence[Any], scheduled: Sequence[Array]
+    ) -> float:
+        """A rank may have no parts. `last` gives the feeds that do not hold examples."""
+        keys = [
+            self._keys.for_step(_RANK_STRIDE * self._team.rank + i) for i in range(len(parts) or 1)
+        ]
+        keyed = [(*part, key) for part, key in zip(parts, keys, strict=False)]
         measured = [self._measure(part) for part in keyed]
+        count = len(self._means)
+        weights = np.array([values[:count] for values in measured], FLOAT64).reshape(
+            len(parts), count
+        )
+        whole = self._team.total(weights.sum(0))
         shares = np.ones((len(parts), len(self._totals)))
-        for position, term in enumerate(self._means):
-            weights = np.array([values[position] for values in measured], FLOAT64)
-            shares[:, term] = weights / (weights.sum() or 1)
+        shares[:, self._means] = weights / np.where(whole == 0, 1, whole)
         totals = self._totals
         if not self._is_linear:
-            totals = self._combined([values[len(self._means) :] for values in measured], shares)
+            totals = self._combined([values[count:] for values in measured], shares)
         terms = [
             self._add((*part, *totals, *map(np.array, shares[i]), np.array(i == 0)))
             for i, part in enumerate(keyed)
         ]
-        loss = self._update((*keyed[-1], *self._combined(terms, shares), *scheduled))[0]
-        self._keys.steps += len(parts)
+        for vector in self._vectors:
+            if not parts:
+                vector[...] = 0
+            self._sum_over_ranks(vector)
+        loss = self._update((*last, keys[-1], *self._combined(terms, shares), *scheduled))[0]
+        self._keys.steps += len(keys)
         return float(loss)
 
     def _combined(self, terms: Sequence[Sequence[Array]], shares: Array) -> list[Array]:
-        def total(i: int) -> Any:
-            values = np.array([of_part[i] for of_part in terms], FLOAT64)
-            return np.tensordot(shares[:, i], values, 1)
-
-        return [np.asarray(total(i), zero.dtype) for i, zero in enumerate(self._totals)]
+        ends = np.cumsum([0, *(zero.size for zero in self._totals)])
+        sums = np.zeros(ends[-1])
+        places = [sums[start:end] for start, end in itertools.pairwise(ends)]
+        for values, weights in zip(terms, shares, strict=True):
+            for place, value, weight in zip(places, values, weights, strict=True):
+                place[:] += weight * value.ravel().astype(FLOAT64)
+        self._team.total(sums)
+        pairs = zip(places, self._totals, strict=True)
+        return [place.astype(zero.dtype).reshape(zero.shape) for place, zero in pairs]
 
 
 def _seeds(
@@ -119,6 +149,22 @@ def _seeds(
     }
 
 
-def _zeros_for(variable: SDVariable) -> Array:
-    assert variable.stored is not None
-    return np.broadcast_to(np.zeros((), widened(variable.dtype)), variable.stored.shape)
+def _flat_sums(
+    runner: Runner, trained: Sequence[SDVariable]
+) -> tuple[list[Array], list[SDVariable]]:
+    """One vector for each dtype, so that ranks exchange few messages, and each sum's part of it."""
+    lengths: Counter[DType] = Counter()
+    places = []
+    for variable in trained:
+        assert variable.stored is not None
+        dtype, size = widened(variable.dtype), variable.stored.size
+        places.append((dtype, slice(lengths[dtype], lengths[dtype] + size), variable.stored.shape))
+        lengths[dtype] += ceil_divide(size, _ALIGNED_ELEMENTS) * _ALIGNED_ELEMENTS
+    vectors = {d: runner.store(np.broadcast_to(np.zeros((), d), n)) for d, n in lengths.items()}
+    views = (vectors[dtype][rows].reshape(shape) for dtype, rows, shape in places)
+    return list(vectors.values()), [
+        SDVariable(
+            runner.graph, TensorType(view.dtype, view.shape), VariableType.VARIABLE, None, view
+        )
+        for view in views
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +28,12 @@ def _example_count(values: Iterable[Any]) -> int:
     return next((len(v) for v in values if isinstance(v, list | tuple) or np.ndim(v)), 1)
 
 
-class _Arrays:
+def as_batch(feeds: Feeds) -> Batch:
+    fed, values = split_feeds(feeds)
+    return fed, values, _example_count(values)
+
+
+class Arrays:
     """Batches along the first axis of each array. A 0-d array goes whole to each."""
 
     def __init__(self, data: Feeds, batch_size: int | None) -> None:
@@ -55,14 +60,25 @@ class _Arrays:
     def batches(self, order: Array | None, skipped: int) -> Iterator[Batch]:
         for start in range(skipped * self.size, self.count, self._stride):
             rows = slice(start, min(start + self._stride, self.count))
-            columns = [
-                self._cut(array[rows] if order is None else _taken(array, order[rows]))
-                for array in self._split.values()
-            ]
+            columns = [*map(self._cut, self._rows(order, rows))]
             whole, rest = divmod(rows.stop - start, self.size)
             counts = [self.size] * whole + [rest] * (rest > 0)
             values = zip(*columns, *self._whole, strict=False) if self._fed else [()]
             yield from zip(itertools.repeat(self._fed), values, counts, strict=False)
+
+    def parts(
+        self, order: Array | None, skipped: int, choose: Callable[[int, int], slice]
+    ) -> Iterator[Batch]:
+        """Of each batch, only the rows that are chosen by its number and its length."""
+        whole = [*map(next, self._whole)]
+        for number in range(skipped, len(self)):
+            batch = range(self.count)[number * self.size :][: self.size]
+            rows = batch[choose(number, len(batch))]
+            chosen = slice(rows.start, rows.stop)
+            yield self._fed, (*self._rows(order, chosen), *whole), len(rows)
+
+    def _rows(self, order: Array | None, rows: slice) -> list[Any]:
+        return [a[rows] if order is None else _taken(a, order[rows]) for a in self._split.values()]
 
     def _cut(self, rows: Any) -> list[Any]:
         return [rows[start : start + self.size] for start in range(0, len(rows), self.size)]
@@ -95,26 +111,30 @@ class Batches:
                 f"got a {type(data).__name__}"
             )
         self._what, self._in_order = what, tuple(in_order)
-        self._source = _Arrays(data, batch_size) if isinstance(data, Mapping) else data
-        self.shuffles = shuffle and isinstance(self._source, _Arrays) and len(self._source) > 1
+        self.source = Arrays(data, batch_size) if isinstance(data, Mapping) else data
+        self._shuffles = shuffle and isinstance(self.source, Arrays) and len(self.source) > 1
+
+    @property
+    def needs_seed(self) -> bool:
+        return self._shuffles
 
     @property
     def count(self) -> int | None:
         try:
-            return len(self._source) if isinstance(self._source, Sized) else None
+            return len(self.source) if isinstance(self.source, Sized) else None
         except TypeError:  # PyTorch's DataLoader has the method even where it knows no length.
             return None
 
     @property
     def layout(self) -> str:
         """What must stay the same for a run to go on in the middle of an epoch."""
-        if not isinstance(source := self._source, _Arrays):
+        if not isinstance(source := self.source, Arrays):
             return "an iterable of batches"
-        order = "shuffled" if self.shuffles else "unshuffled"
+        order = "shuffled" if self._shuffles else "unshuffled"
         return f"{source.count} {order} examples in batches of {source.size}"
 
     def require_passes(self, passes: int) -> None:
-        if passes > 1 and isinstance(self._source, Iterator):
+        if passes > 1 and isinstance(self.source, Iterator):
             raise self.exhausted()
 
     def exhausted(self) -> FeedError:
@@ -124,20 +144,27 @@ class Batches:
         )
 
     def epoch(self, seed: int | None = None, skipped: int = 0) -> Iterator[Batch]:
-        if not isinstance(source := self._source, _Arrays):
+        if not isinstance(source := self.source, Arrays):
             return map(self._as_batch, itertools.islice(source, skipped, None))
-        order = np.random.default_rng(seed).permutation(source.count) if self.shuffles else None
-        return source.batches(order, skipped)
+        return source.batches(self.order(seed), skipped)
+
+    def whole(self) -> Iterator[Batch]:
+        """As `epoch`, in order, and with each batch on one rank alone."""
+        return self.epoch()
+
+    def order(self, seed: int | None) -> Array | None:
+        assert isinstance(self.source, Arrays)
+        return (
+            np.random.default_rng(seed).permutation(self.source.count) if self._shuffles else None
+        )
 
     def _as_batch(self, feeds: Any) -> Batch:
         if not isinstance(feeds, list | tuple):
-            fed, values = split_feeds(feeds)
-        elif len(feeds) == len(self._in_order):
-            fed, values = self._in_order, tuple(feeds)
-        else:
+            return as_batch(feeds)
+        if len(feeds) != len(self._in_order):
             names = [getattr(variable, "name", variable) for variable in self._in_order]
             raise FeedError(
                 f"expected each batch as a dict by name, or with a value for each of {names}, "
                 f"got {len(feeds)} values"
             )
-        return fed, values, _example_count(values)
+        return self._in_order, tuple(feeds), _example_count(feeds)

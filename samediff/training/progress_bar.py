@@ -18,6 +18,8 @@ def can_show() -> bool:
 class ProgressBar(Listener):
     """It is plain text, which notebooks show without any widgets."""
 
+    only_on_first_rank = True
+
     def on_start(self, run: Run) -> None:
         from tqdm import tqdm  # noqa: PLC0415 - slow to import
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import attrs
 
@@ -57,6 +57,7 @@ class Run:
     progress: Progress
     epochs: int
     batches_per_epoch: int | None
+    rank: int
     epoch: int = 0
     loss: float = float("nan")
     examples: int = 0
@@ -85,7 +86,13 @@ class Run:
 
 
 class Listener:
-    """Override any of the hooks. Those that are left alone cost nothing."""
+    """Override any of the hooks. Those that are left alone cost nothing.
+
+    Attributes:
+        only_on_first_rank: For one that writes somewhere, and leaves the model alone.
+    """
+
+    only_on_first_rank: ClassVar[bool] = False
 
     def on_start(self, run: Run) -> None:
         """Before the first step, also of a run that resumes."""

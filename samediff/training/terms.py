@@ -47,13 +47,22 @@ def depending_on(
     return found
 
 
+def _is_open_ended(variable: SDVariable) -> bool:
+    return not variable.shape or not isinstance(variable.shape[0], int)
+
+
+def with_examples(fed: Collection[SDVariable]) -> list[SDVariable]:
+    """Those whose first axis counts examples: the ones that leave it open, if any do."""
+    with_rows = [variable for variable in fed if variable.shape != ()]
+    return [*filter(_is_open_ended, with_rows)] or with_rows
+
+
 def split(
     graph: Graph, loss: SDVariable, fed: Collection[SDVariable]
 ) -> tuple[SDVariable, dict[SDVariable, SDVariable | None]]:
     """The loss as a function of terms, each with its denominator, or with None if it is a sum."""
-    with_rows = [variable for variable in fed if variable.shape != ()]
-    open_ended = [v for v in with_rows if not v.shape or not isinstance(v.shape[0], int)]
-    batched, is_open = open_ended or with_rows, bool(open_ended)
+    batched = with_examples(fed)
+    is_open = any(map(_is_open_ended, batched))
 
     def is_reduced(v: SDVariable) -> bool:
         is_fixed = v.shape is not None and all(isinstance(size, int) for size in v.shape)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
 from samediff.autodiff.gradients import gradients, summed
 from samediff.backends.runner import AnyProgram, Runner, split_feeds
+from samediff.distributed.shares import Shard
+from samediff.distributed.team import ALONE, Team, whole_team
 from samediff.errors import FeedError, UsageError
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import Feeds, SDVariable
 from samediff.graph.walk import ancestors
 from samediff.interrupts import interruptible
 from samediff.training.accumulation import Accumulation
-from samediff.training.batches import Batches, Data
+from samediff.training.batches import Batch, Data, as_batch
 from samediff.training.config import TrainingConfig
 from samediff.training.fitting import Fit
 from samediff.training.history import History
 from samediff.training.objective import Objective
 from samediff.training.optimizer import Optimizer
 from samediff.training.run import Listener, Progress
+from samediff.training.shared_batches import batches_of
 from samediff.training.tuning import Clock
 
 if TYPE_CHECKING:
@@ -30,8 +34,9 @@ class FitOptions(TypedDict, total=False):
     """The keywords of `Trainer.fit`."""
 
     shuffle: bool
-    validation_data: Data | None
+    validation_data: Data | Shard | None
     listeners: Listener | Iterable[Listener]
+    distributed: bool
     resume: bool
     progress_bar: bool
 
@@ -89,18 +94,19 @@ class Trainer:
     def fit_batch(self, feeds: Feeds | list[Feeds] | None = None) -> float:
         """Make one update, and return the loss before it. A list of batches counts as one."""
         if isinstance(feeds, list):
-            return self.accumulate([*map(split_feeds, feeds)])
+            return self.accumulate([*map(as_batch, feeds)], ALONE)
         return self.step(*split_feeds(feeds))
 
     def fit(
         self,
-        data: Data,
+        data: Data | Shard,
         epochs: int = 1,
         batch_size: int | None = 32,
         *,
         shuffle: bool = True,
-        validation_data: Data | None = None,
+        validation_data: Data | Shard | None = None,
         listeners: Listener | Iterable[Listener] = (),
+        distributed: bool = False,
         resume: bool = False,
         progress_bar: bool = True,
     ) -> History:
@@ -108,17 +114,23 @@ class Trainer:
 
         Args:
             batch_size, shuffle: For a dict of arrays. A `batch_size` of None is all of it.
+            distributed: Under an MPI launcher, split each batch over the ranks.
             resume: Go on with the last run, from the batch where it ended or was saved, until it
                 has `epochs` epochs in all.
             progress_bar: Whether to show one on a terminal and in a notebook.
         """
-        needed = self._runner.graph.placeholders_for(self.objective.losses)
-        batches = Batches("data", data, batch_size, needed, shuffle=shuffle)
-        validation = None
-        if validation_data is not None:
-            validation = Batches("validation_data", validation_data, batch_size, needed)
-        fit = Fit(self._model, self, batches, validation, epochs, resume=resume)
-        return fit.run(listeners, self._runner.keys.generator, progress_bar=progress_bar)
+        team, runner = whole_team() if distributed else ALONE, self._runner
+        needed = runner.graph.placeholders_for(self.objective.losses)
+        batches = functools.partial(
+            batches_of, runner.graph, team, batch_size=batch_size, in_order=needed
+        )
+        with team.working(runner.backend):
+            training = batches("data", data, shuffle=shuffle)
+            validation = (
+                None if validation_data is None else batches("validation_data", validation_data)
+            )
+            fit = Fit(self._model, runner, team, self, training, validation, epochs, resume=resume)
+            return fit.run(listeners, progress_bar=progress_bar)
 
     def step(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:
         runner, optimizer = self._runner, self.optimizer
@@ -130,20 +142,25 @@ class Trainer:
         self.steps += 1
         return float(loss)
 
-    def accumulate(self, parts: Sequence[tuple[tuple[Any, ...], tuple[Any, ...]]]) -> float:
+    def accumulate(self, parts: Sequence[Batch], team: Team) -> float:
         if not parts:
             raise FeedError("expected at least one batch, got an empty list")
-        runner, optimizer, (fed, _) = self._runner, self.optimizer, parts[0]
-        by_variable = [dict(zip(runner.graph.resolve_all(f), v, strict=True)) for f, v in parts]
-        if any(feeds.keys() != by_variable[0].keys() for feeds in by_variable):
-            raise FeedError("expected the batches of one update to feed the same variables")
-        values = [[feeds[variable] for variable in by_variable[0]] for feeds in by_variable]
-        key = Accumulation, self.objective, optimizer.generation, fed
-        update = runner.cached(key, Accumulation, runner, self.objective, optimizer, fed)
+        runner, optimizer, fed = self._runner, self.optimizer, parts[0][0]
+        values = [part[1] if part[0] is fed else self._reordered(part, fed) for part in parts]
+        filled = [own for own, (*_, count) in zip(values, parts, strict=True) if count]
+        key = team, self.objective, optimizer.generation, fed
+        update = runner.cached(key, Accumulation, runner, team, self.objective, optimizer, fed)
         scheduled = optimizer.tuning.feeds(self.steps, self.epochs)
-        loss = runner.lock.writing(lambda _: update(values, scheduled), None)
+        loss = runner.lock.writing(lambda last: update(filled, last, scheduled), values[-1])
         self.steps += 1
         return loss
+
+    def _reordered(self, batch: Batch, fed: Sequence[Any]) -> tuple[Any, ...]:
+        resolve = self._runner.graph.resolve_all
+        feeds = dict(zip(resolve(batch[0]), batch[1], strict=True))
+        if feeds.keys() != set(wanted := resolve(fed)):
+            raise FeedError("expected the batches of one update to feed the same variables")
+        return tuple(feeds[variable] for variable in wanted)
 
     def loss(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:
         """The loss outside training mode."""

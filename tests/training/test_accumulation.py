@@ -25,7 +25,7 @@ LOSSES = {
     "sum": lambda sd, h: entropy(sd, h, reduction="sum"),
     "unreduced": lambda sd, h: entropy(sd, h, reduction="none"),
     "mixed": lambda sd, h: sd["scale"] * entropy(sd, h) + sd.mean(h * h) + sd.sum(sd["w"] ** 2),
-    "own mean": lambda sd, h: sd.sum(h[:, 0] ** 2 * sd["weights"]) / sd.sum(sd["weights"]),
+    "own mean": lambda sd, h: sd.sum(h[:, 0] ** 2 * sd["weights"]) / (1 + sd.sum(sd["weights"])),
     "by size": lambda sd, h: sd.sum(h**2) / sd.size(h, 0),
     "root": lambda sd, h: sd.math.sqrt(sd.loss.mean_squared_error(sd["x"][:, :3], h)),
     "of means": lambda sd, h: sd.sum(sd.mean(h, 0) ** 2),
@@ -34,8 +34,8 @@ LOSSES = {
 }
 
 
-def model(loss, backend="numpy", **settings):
-    sd = SameDiff(backend, seed=0, dtype="float64")
+def model(loss, backend="numpy", seed=0, **settings):
+    sd = SameDiff(backend, seed, dtype="float64")
     for name, array in DATA.items():
         sd.placeholder(name, (None, *array.shape[1:])[: array.ndim], array.dtype)
     sd.set_loss_variables(loss(sd, sd.nn.linear(sd["x"], sd.var("w", shape=(3, 4)))))

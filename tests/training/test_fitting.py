@@ -1,3 +1,4 @@
+import gzip
 import io
 import runpy
 import sys
@@ -16,7 +17,7 @@ from samediff import (
     TrainingConfig,
 )
 from samediff.updaters import Adam, Sgd
-from tests.support import ROOT, assert_close, normal
+from tests.support import ROOT, assert_close, normal, run_python
 from tests.training.support import X, Y, adam, regression
 
 
@@ -227,3 +228,25 @@ def test_the_demo_learns_to_read_digits(capsys):
     printed = capsys.readouterr().out
     assert "native" in printed
     assert float(printed.split("accuracy: ")[1].split("%")[0]) >= 96
+
+
+def test_the_convolutional_example_runs_and_resumes(tmp_path):
+    """On made-up files of the real ones' form, in which an image's brightness is its class."""
+    for part, count in {"train": 5128, "t10k": 20}.items():
+        labels = np.arange(count, dtype=np.uint8) % 2
+        for name, header, values in [
+            ("images-idx3", 16, 255 * labels.repeat(784)),
+            ("labels-idx1", 8, labels),
+        ]:
+            (tmp_path / f"{part}-{name}-ubyte.gz").write_bytes(
+                gzip.compress(bytes(header) + values.tobytes(), 1)
+            )
+    script = f"""
+        import runpy, sys
+        folder = {str(tmp_path)!r}
+        sys.argv[1:] = ["--data", folder, "--checkpoints", folder, "--epochs", "3"]
+        for _ in range(2):
+            runpy.run_path({str(ROOT / "examples" / "fashion_mnist.py")!r}, run_name="__main__")
+    """
+    printed = run_python(script)
+    assert (printed.count("epoch "), printed.count("accuracy   1.0000")) == (3, 2)

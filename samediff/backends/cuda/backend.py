@@ -11,6 +11,7 @@ import numpy as np
 
 from samediff.backends.backend import Backend, Step
 from samediff.backends.cuda.builder import CONVOLUTIONS, WorkBuilder
+from samediff.backends.cuda.collective import Summation
 from samediff.backends.cuda.device import current_device
 from samediff.backends.cuda.program import DeviceProgram, refuse_narrow, send
 from samediff.backends.cuda.region import Arena, Region
@@ -41,6 +42,7 @@ class CudaBackend(Backend):
         self._allows_tf32 = setting == "1"
         self.device = current_device()
         self._arena = Arena()
+        self._summation: Summation | None = None
 
     def new_lock(self) -> Turns:
         return Turns(self.device.serving)
@@ -71,8 +73,15 @@ class CudaBackend(Backend):
         self.device.wait()
 
     def fetch(self, stored: Any) -> Array:
-        fetched: Array = stored.get()
+        """A constant that was given as an operand is still on the host."""
+        fetched: Array = stored.copy() if isinstance(stored, np.ndarray) else stored.get()
         return fetched
+
+    def summation(
+        self, rank: int, size: int, of_first: Callable[[Any], Any]
+    ) -> Callable[[Array], None]:
+        self._summation = self._summation or Summation(self.device, rank, size, of_first)
+        return self._summation
 
     def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool:
         if op is convolve_for_kernel and typical(attributes["shape"][1]) <= _FEW_CHANNELS:

@@ -18,6 +18,7 @@ from samediff.backends.cuda.cublas import Cublas
 from samediff.backends.cuda.cudnn import Cudnn
 from samediff.errors import BackendError, DeviceMemoryError
 from samediff.graph.dtypes import Array
+from samediff.launcher import launched_ranks, local_rank
 
 R = TypeVar("R")
 
@@ -141,8 +142,11 @@ _starting = threading.Lock()
 
 def current_device() -> Device:
     try:
-        runtime.getDeviceCount()
+        count = runtime.getDeviceCount()
         with _starting:
+            is_unchosen = not _device.cache_info().currsize and runtime.getDevice() == 0
+            if is_unchosen and launched_ranks() > 1:
+                runtime.setDevice(local_rank() % count)
             return _device(runtime.getDevice())
     except runtime.CUDARuntimeError as error:
         if error.status == _OUT_OF_MEMORY:

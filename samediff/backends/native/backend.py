@@ -35,6 +35,10 @@ class NativeBackend(Backend):
     def host_buffer(self, shape: tuple[int, ...], dtype: DType) -> Array:
         return aligned_empty(shape, dtype)
 
+    def limit_threads(self, count: int) -> None:
+        pool = shared_pool()
+        pool.lanes = min(pool.lanes, count)
+
     def compiles(self, node: Node) -> bool:
         if node.op in (contract, power):
             return node.output.dtype in FLOATS

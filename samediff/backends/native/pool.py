@@ -51,7 +51,8 @@ def _require_known_layouts() -> None:
 class Pool:
     """Python threads that serve in native code while there is work, and sleep in Python otherwise.
 
-    Lane 0 is the caller's own. Workers start at the first call that has work for them.
+    Lane 0 is the caller's own. Workers start at the first call that has work for them, and end
+    if `lanes` is lowered.
     """
 
     def __init__(self) -> None:
@@ -88,6 +89,8 @@ class Pool:
             waker()
 
     def _start(self, lane: int) -> None:
+        if lane >= self.lanes:
+            return
         thread = threading.Thread(
             target=self._work, args=(lane,), name=f"samediff-{lane}", daemon=True
         )
@@ -96,7 +99,7 @@ class Pool:
 
     def _work(self, lane: int) -> None:
         alarm = threading.Semaphore(0)
-        while True:
+        while lane < self.lanes:
             self._serve(self.address, lane)
             self._wakers.append(alarm.release)
             if self._words[PoolWord.STOPPING]:
