@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
@@ -27,6 +28,7 @@ from samediff.graph.variable import Feeds, SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops import derivatives, namespaces
 from samediff.storage import models, weights
+from samediff.storage.copies import Snapshot
 from samediff.summary import summarize
 from samediff.training import variables as declaration
 from samediff.training.batches import Data
@@ -56,6 +58,7 @@ class SameDiff(namespaces.BaseOps):
     ) -> None:
         FLOATS.require(as_dtype(dtype), "values as the graph's dtype")
         self._graph = NamedGraph(as_dtype(dtype))
+        self._graph.model = self
         self._graph.runtime = self._runner = Runner(self._graph, backend_named(backend), seed)
         self._trainer = self._new_trainer()
         self._other_trainers: list[Trainer] = []
@@ -382,16 +385,32 @@ class SameDiff(namespaces.BaseOps):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the graph, its values, its trainers and its random state to one file."""
-        models.save(path, self._runner, models.Contents(self._outputs, self.trainers))
+        models.save(path, self._runner, self._contents)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], backend: str | None = None) -> Self:
         """The model in a file that `save` wrote. No code from the file runs."""
         sd = cls(backend)
-        contents = models.load(path, sd._runner, sd._new_trainer)
-        sd._outputs, (sd._trainer, *sd._other_trainers) = contents.outputs, contents.trainers
+        sd._contents = models.load(path, sd._runner, sd._new_trainer)
         sd._unclaimed = list(sd._other_trainers)
         return sd
+
+    @property
+    def _contents(self) -> models.Contents:
+        return models.Contents(self._outputs, self.trainers)
+
+    @_contents.setter
+    def _contents(self, contents: models.Contents) -> None:
+        self._outputs, (self._trainer, *self._other_trainers) = contents.outputs, contents.trainers
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its attributes follow, a subclass's too. The graph's parts among them find the copy."""
+        snapshot = Snapshot.of(self._runner, self._contents)
+        return _restored, (type(self), self.backend, snapshot), vars(self)
+
+    def __copy__(self) -> Self:
+        """A deep copy, as two models cannot share a graph."""
+        return copy.deepcopy(self)
 
     def save_weights(self, path: str | os.PathLike[str]) -> None:
         """Write the variables and the named constants to a .safetensors file."""
@@ -402,6 +421,13 @@ class SameDiff(namespaces.BaseOps):
     ) -> weights.LoadedWeights:
         """Assign the tensors of a .safetensors file by name. With `strict`, all must match."""
         return weights.load_weights(self._graph, path, strict=strict)
+
+
+def _restored(kind: type[SameDiff], backend: str, snapshot: Snapshot) -> SameDiff:
+    sd = kind.__new__(kind)
+    SameDiff.__init__(sd, backend)
+    sd._contents = snapshot.restore(sd._runner, sd._new_trainer)
+    return sd
 
 
 def _by_name(asked: Sequence[Reference], results: Sequence[Array]) -> dict[str, Array]:

@@ -41,6 +41,10 @@ class FitOptions(TypedDict, total=False):
     progress_bar: bool
 
 
+def _trainer_of(model: SameDiff, number: int) -> Trainer:
+    return model.trainers[number]
+
+
 class Trainer:
     """Minimises the sum of some losses, and keeps the updater's state.
 
@@ -55,6 +59,10 @@ class Trainer:
         self.optimizer = Optimizer(runner)
         self.steps = self.epochs = 0
         self.progress: Progress | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is this trainer's counterpart in a copy of the model."""
+        return _trainer_of, (self._model, self._model.trainers.index(self))
 
     def __repr__(self) -> str:
         losses = " + ".join(repr(loss.name) for loss in self.objective.losses)

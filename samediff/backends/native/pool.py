@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import ctypes
 import functools
 import math
@@ -17,13 +18,16 @@ from samediff.backends.native.codegen import machine
 from samediff.backends.native.codegen.machine import MAILBOX_WORDS, PoolWord
 from samediff.backends.native.jit import shared_jit
 from samediff.compiler.memory import ALIGNMENT
-from samediff.errors import BackendError
+from samediff.errors import BackendError, OutOfMemoryError
 from samediff.graph.dtypes import Array, DType
 from samediff.threads import thread_count
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
-    raw = np.empty(math.prod(shape) * dtype.itemsize + ALIGNMENT, np.uint8)
+    size = math.prod(shape) * dtype.itemsize + ALIGNMENT
+    if size > sys.maxsize:  # NumPy would call it a ValueError.
+        raise OutOfMemoryError(f"{size:,} bytes are too large for any memory")
+    raw = np.empty(size, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
 
 
@@ -94,8 +98,10 @@ class Pool:
         thread = threading.Thread(
             target=self._work, args=(lane,), name=f"samediff-{lane}", daemon=True
         )
-        thread.start()
-        self._threads.append(thread)
+        # Where there is no room for another thread, callers take back its share.
+        with contextlib.suppress(RuntimeError):
+            thread.start()
+            self._threads.append(thread)
 
     def _work(self, lane: int) -> None:
         alarm = threading.Semaphore(0)
