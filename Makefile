@@ -10,8 +10,9 @@ BIN := .venv/bin
 demo: .venv/.examples
 	$(BIN)/python examples/digits.py
 
+# ARGS=--exhaustive runs every test of every op on the stand-in for a GPU, as on a real one.
 test: .venv/.dev
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto $(ARGS)
 
 # For example: make fuzz MINUTES=5 ARGS=graphs
 fuzz: .venv/.dev

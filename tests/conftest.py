@@ -5,7 +5,7 @@ import tempfile
 import hypothesis
 import pytest
 
-from samediff import SameDiff
+from samediff import SameDiff, ops
 from samediff.backends.native.pool import shared_pool
 from tests.cuda import stand_in
 
@@ -31,11 +31,26 @@ def pytest_addoption(parser):
     parser.addoption(
         "--gpu", action="store_true", help="run only the CuPy back end's tests, on a real GPU"
     )
+    parser.addoption(
+        "--exhaustive", action="store_true", help="also run the stand-in's exhaustive tests"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("gpu"):
         items[:] = [item for item in items if item.get_closest_marker("cupy")]
+    elif not config.getoption("exhaustive"):
+        items[:] = [item for item in items if not _is_exhaustive(item)]
+
+
+def _is_exhaustive(item):
+    """The stand-in compiles each kernel twice, and a composite shows it little that is new."""
+    if not (item.get_closest_marker("cupy") and item.get_closest_marker("for_primitives")):
+        return False
+    parameters = item.callspec.params
+    return (
+        not ops.by_name(parameters["op_name"]).is_primitive and parameters.get("dtype") != "float32"
+    )
 
 
 def pytest_runtest_setup(item):

@@ -90,6 +90,7 @@ def test_every_op_has_a_record():
 
 @every_op
 @pytest.mark.parametrize("dtype", TOLERANCES)
+@pytest.mark.for_primitives
 def test_values(backend, op_name, dtype):
     record = RECORDS[op_name]
     for case in record.cases + record.edges:
@@ -124,6 +125,7 @@ def test_fixed_shapes_are_inferred(op_name):
 @pytest.mark.parametrize(
     "shape_of", [lambda a: (None,) * a.ndim, lambda _: None], ids=["sizes", "ranks"]
 )
+@pytest.mark.for_primitives
 def test_open_shapes(backend, op_name, shape_of):
     record = RECORDS[op_name]
     for case in record.cases or record.edges:
@@ -168,6 +170,7 @@ def test_eager_run_on_strided_read_only_arrays(op_name):
 
 
 @every_op
+@pytest.mark.for_primitives
 def test_vmap(backend, op_name):
     record = RECORDS[op_name]
     for case in record.cases:
