@@ -30,17 +30,18 @@ MAKERS = [
 FLOATS = ["float32"] * 4 + ["float64"] * 4 + ["float16", "bfloat16"]
 
 
-def random_program(rng):
+def random_program(rng, longest):
     others = rng.choice([*FLOATS, *INTEGER_DTYPES, "bool", "bool"], rng.choice([0, 0, 1, 3]))
-    sizes = SIZES if rng.integers(2) else [0, 1, *rng.integers(1, 40, 8), rng.integers(2000)]
+    odd, large = [0, 1, *rng.integers(1, 40, 12), rng.integers(5000)], rng.integers(30, 440, 3)
+    sizes = [SIZES, odd, odd, [*large, 4]][rng.integers(4)]
     p = Program(rng, [rng.choice(FLOATS), *others], sizes, special=rng.choice([0, 0, 0.4]))
     # A program that draws on few kinds of step goes deeper into each.
-    makers = [smooth, *(maker for maker in MAKERS if p.chance(0.4))]
-    return p.grow(makers, p.between(1, 10))
+    makers = [p.choose(smooth, steps.elementwise), *(maker for maker in MAKERS if p.chance(0.4))]
+    return p.grow(makers, p.between(1, p.choose(8, 8, longest)))
 
 
-def check(seed, backend):
-    p = random_program(np.random.default_rng(seed))
+def check(seed, backend, longest=8):
+    p = random_program(np.random.default_rng(seed), longest)
     use = p.choose("values", "values", "gradients", "gradients", "training")
     if use == "training":
         run, run_with_fixed_sizes = runs.training(p), None
@@ -68,4 +69,4 @@ def check(seed, backend):
 
 
 def trial(seed):
-    return check(seed, "native")
+    return check(seed, "native", longest=30)

@@ -135,6 +135,9 @@ class Program:
         fitting = [i for i, probe in enumerate(self.probes) if fits(probe)]
         if not fitting:
             raise Unfit
+        if self.chance():  # Or else a long program dwindles to single numbers.
+            largest = max(math.prod(self.shape(i)) for i in fitting)
+            fitting = [i for i in fitting if 20 * math.prod(self.shape(i)) >= largest]
         return fitting[-min(self.rng.geometric(0.35), len(fitting))]
 
     def operand(self, shape, dtype):
