@@ -6,10 +6,14 @@ from samediff import ops
 from samediff.graph.dtypes import FLOATS
 from samediff.graph.inference import as_tuple
 from tests.fuzz.programs import Unfit
+from tests.ops.catalogue import public_ops
 from tests.ops.records import RECORDS
 from tests.ops.test_every_op import apply, map_arrays, with_arrays
 
-_CATALOGUE = sorted(name for name, record in RECORDS.items() if not record.needs_sizes)
+# An inner op trusts its operands, so it is reached only as a user would reach it.
+_CATALOGUE = sorted(
+    {op.op_name for op in public_ops().values()} | {n for n, r in RECORDS.items() if r.declare}
+)
 _ELEMENTWISE = [name for name in _CATALOGUE if ops.by_name(name).is_elementwise]
 # Their operands' elements are sizes, and a random one would ask for any amount of memory.
 _SIZED_BY_FLOATS = {"arange", "range", "linspace"}
