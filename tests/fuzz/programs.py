@@ -24,7 +24,7 @@ class Input:
     is_constant: bool = False
 
 
-def _is_large(shape):
+def is_large(shape):
     return len(shape) > MOST_AXES or math.prod(size or 1 for size in shape) > MOST_ELEMENTS
 
 
@@ -42,7 +42,7 @@ class Program:
         self.entries, self.probes, self._graph = [], [], self.graph("numpy")
         for _ in range(4):
             shape = [self.size() for _ in range(rng.choice(4, p=[0.1, 0.2, 0.55, 0.15]))]
-            while _is_large(shape):
+            while is_large(shape):
                 shape.pop()
             self.add_input(self.array(shape, self.choose(self.dtypes)))
 
@@ -55,7 +55,7 @@ class Program:
             try:
                 step = self.choose(makers)(self)
                 probe = step(self._graph, self.probes)
-                if probe.shape is None or _is_large(probe.shape):
+                if probe.shape is None or is_large(probe.shape):
                     raise Unfit
             except (Unfit, SameDiffError):
                 del self.entries[count:], self.probes[count:]
@@ -104,7 +104,7 @@ class Program:
 
     def array(self, shape, dtype):
         dtype = as_dtype(dtype)
-        if _is_large(shape):
+        if is_large(shape):
             raise Unfit
         if dtype not in FLOATS:
             reach = 2**63 if self.chance(0.2) else 6

@@ -5,18 +5,18 @@ import numpy as np
 from samediff import ops
 from samediff.graph.dtypes import FLOATS
 from samediff.graph.inference import as_tuple
-from tests.fuzz.programs import Unfit
+from tests.fuzz.programs import Unfit, is_large
 from tests.ops.catalogue import public_ops
 from tests.ops.records import RECORDS
 from tests.ops.test_every_op import apply, map_arrays, with_arrays
 
 # An inner op trusts its operands, so it is reached only as a user would reach it.
 _CATALOGUE = sorted(
-    {op.op_name for op in public_ops().values()} | {n for n, r in RECORDS.items() if r.declare}
+    {op.op_name for op in public_ops().values()}
+    | {"einsum"}
+    | {n for n, r in RECORDS.items() if r.declare}
 )
 _ELEMENTWISE = [name for name in _CATALOGUE if ops.by_name(name).is_elementwise]
-# Their operands' elements are sizes, and a random one would ask for any amount of memory.
-_SIZED_BY_FLOATS = {"arange", "range", "linspace"}
 
 
 def is_float(probe):
@@ -47,14 +47,15 @@ def recorded(p, names=_CATALOGUE):
     def operand(array):
         if takes_any and p.chance(0.85):
             return p.pick()
-        is_real = array.dtype == float
-        if is_real and name not in _SIZED_BY_FLOATS and array.ndim:
+        is_real, shape = array.dtype == float, [sizes.get(n, n) for n in array.shape]
+        if is_large(shape):
+            raise Unfit
+        if is_real and array.ndim:
             if reuses and array is arrays[0]:
                 return p.pick(lambda probe: len(probe.shape) == array.ndim)
             if p.chance():
-                return p.operand([sizes.get(n, n) for n in array.shape], p.dtypes[0])
-        resized = np.resize(array, [sizes.get(n, n) for n in array.shape])
-        return p.given(resized.astype(p.dtypes[0] if is_real else array.dtype))
+                return p.operand(shape, p.dtypes[0])
+        return p.given(np.resize(array, shape).astype(p.dtypes[0] if is_real else array.dtype))
 
     positions, which = [*map(operand, arrays)], p.between(0, 11)
 
