@@ -21,6 +21,10 @@ def checked(x: Operand, ok: Independent, error: str, problem: str, limit: Size =
     `error` names a class in `samediff.errors`. In `problem`, ``{value}`` stands for an element
     that failed and ``{limit}`` for the attribute.
     """
+    if not isinstance(kind := getattr(errors, error, None), type) or not issubclass(
+        kind, errors.SameDiffError
+    ):
+        raise errors.ArgumentError(f"expected the name of an error, got {error!r}")
     return known.each(elementwise_type(x, ok), lambda n, holds: n if holds == 1 else None, x, ok)
 
 

@@ -14,7 +14,7 @@ class SameDiffError(Exception):
         self._names_a_node = False
 
     def __str__(self) -> str:
-        return str(self.args[0])
+        return "\n".join(map(printable, str(self.args[0]).split("\n")))
 
     def within(self, context: str) -> Self:
         """Say where the problem arose. The outermost context wins, as it is the user's own."""
@@ -123,3 +123,32 @@ def suggest(wrong: str, names: Iterable[str]) -> str:
     in_a_scope = [name for name in candidates if name.endswith(f"/{wrong}")]
     near = in_a_scope[:3] or difflib.get_close_matches(wrong, candidates)
     return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+
+
+def printable(text: str) -> str:
+    """The text with escapes, as in Python, for all characters that a terminal might act on."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+MISFITS = (
+    ArithmeticError,
+    AssertionError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    StopIteration,
+    TypeError,
+    ValueError,
+)
+"""What code raises when it is given values of a kind that it was not written for."""
+
+
+def misfit(error: Exception) -> GraphError:
+    """For one of `MISFITS` from a built-in op, whose node a model file may have made up.
+
+    Raise it ``from None``: it has the frames of the cause, whose own message is not escaped.
+    """
+    problem = f"the op cannot use its operands and attributes: {error!r:.500}"
+    return GraphError(problem).with_traceback(error.__traceback__)

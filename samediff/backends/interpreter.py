@@ -14,11 +14,12 @@ import numpy as np
 
 from samediff.backends.backend import NUMPY, Context, Run, Step
 from samediff.backends.caching import remember
+from samediff.backends.conformity import require_types, taking_dtypes_of
 from samediff.backends.observing import current_observer, span
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
-from samediff.errors import OutOfMemoryError, SameDiffError
+from samediff.errors import MISFITS, OutOfMemoryError, SameDiffError, misfit
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
 from samediff.graph.node import Node
@@ -275,19 +276,26 @@ class _PrimitiveStep:
     def __init__(self, node: Node, context: Context) -> None:
         self._node = node
         self._backend = context.backend
-        self._bodies: dict[str, Schedule | Function] = {}
+        self._bodies: dict[str, Schedule | Run] = {}
         for name, body in node.attributes.items():
             if isinstance(body, Subgraph):
-                kind = Schedule if isinstance(body, PlannedBody) else Function
-                self._bodies[name] = kind(Computation(body.parameters, body.results), context)
+                inner = Computation(body.parameters, body.results)
+                self._bodies[name] = (
+                    Schedule(inner, context)
+                    if isinstance(body, PlannedBody)
+                    else taking_dtypes_of(body.parameters, Function(inner, context))
+                )
 
     def bind(self, values: SizeValues) -> Run:
         node, xp, place = self._node, self._backend.xp, self._backend.place
         attributes = node.attributes_for(values)
         for name, body in self._bodies.items():
             attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
+        # The types of the others follow from what planning has verified.
+        is_checked = not (node.op.is_elementwise or node.op.is_view)
+        types = [v.type.map_sizes(_where_bound(values)) for v in node.outputs if is_checked]
         if node.op.wants_types:
-            attributes["types"] = [v.type.map_sizes(_where_bound(values)) for v in node.outputs]
+            attributes["types"] = types
         compute, has_bodies = node.op.compute, bool(self._bodies)
 
         @interruptible
@@ -304,13 +312,25 @@ class _PrimitiveStep:
             operands = [place(array, "C") for array in arrays] if has_bodies else arrays
             try:
                 result = compute(xp, *operands, **attributes)
+                results = (
+                    [*map(place, result)] if isinstance(result, (list, tuple)) else [place(result)]
+                )
+                if is_checked:
+                    require_types(results, types)
             except SameDiffError as error:
                 raise error.at(node.declared) from None
             except Exception as error:
                 if not isinstance(error, MemoryError):
                     _require_room(node, values)
+                # One with a note has come through here before: it is that of a user's op in a body.
+                if (
+                    node.op.is_built_in
+                    and isinstance(error, MISFITS)
+                    and not hasattr(error, "__notes__")
+                ):
+                    raise misfit(error).at(node.declared) from None
                 error.add_note(f"  in {node.declared}")
                 raise
-            return [*map(place, result)] if isinstance(result, (list, tuple)) else [place(result)]
+            return results
 
         return run

@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 def require_same_shapes(a: Sequence[SDVariable], b: Sequence[SDVariable]) -> None:
     pairs = zip(a, b, strict=False)
-    if not all(may_be_equal(x.graph.facts, x.sizes, y.sizes) for x, y in pairs):
+    if not all(
+        x.dtype == y.dtype and may_be_equal(x.graph.facts, x.sizes, y.sizes) for x, y in pairs
+    ):
         raise NotStatic
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from samediff.compiler import control, rewrites
 from samediff.compiler.scopes import NotStatic, Scope
 from samediff.compiler.size_values import learn_elements
+from samediff.compiler.verification import Requirement, verify
 from samediff.errors import UnsupportedOpError
 from samediff.graph import inference, sizes
 from samediff.graph.arrays import on_host
@@ -38,6 +39,7 @@ class LoweredGraph(Graph):
     Attributes:
         needed_values: Variables whose elements a deferred composite waits for.
         from_sizes: Small variables that follow from constants and sizes alone.
+        requirements: What other feeds must meet for the primitives to be safe to run.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class LoweredGraph(Graph):
         self.waiting: set[SDVariable] = set()
         self.needed_values: set[SDVariable] = set()
         self.from_sizes: set[SDVariable] = set()
+        self.requirements: dict[Requirement, None] = {}
         self.scope = self.top = Scope()
         self.scope_of: dict[SDVariable, Scope] = {}
         self._expanding: list[set[SDVariable]] = []
@@ -117,11 +120,14 @@ class LoweredGraph(Graph):
             types = self._declared_types(op, inputs, attributes)
             wide = self.apply(op, [cast_to(v, widened(v.dtype)) for v in inputs], attributes)
             return tuple(cast_to(v, type.dtype) for v, type in zip(wide, types, strict=True))
-        if self._claims(op, attributes):
+        is_claimed = self._claims(op, attributes)
+        if not op.is_primitive and not is_claimed:
+            return self._expand(op, inputs, attributes)
+        if requirement := verify(self.facts, op, inputs, attributes):
+            self.requirements[requirement] = None
+        if is_claimed:
             types = inference.infer(self, op, inputs, attributes)
             return self._add_primitive(key, op, inputs, attributes, types)
-        if not op.is_primitive:
-            return self._expand(op, inputs, attributes)
         if (
             self.plans_bodies
             and (planned := control.lower(self, op, inputs, attributes)) is not None

@@ -10,6 +10,7 @@ import numpy as np
 
 from samediff.compiler.liveness import drop_unused
 from samediff.compiler.lowering import Claims, LoweredGraph
+from samediff.compiler.verification import Requirement, require_alike
 from samediff.errors import ShapeError
 from samediff.graph import sizes
 from samediff.graph.arrays import on_host
@@ -69,7 +70,7 @@ class Specialization:
     has_planned_bodies: bool
     _patterns: Sequence[Sequence[Size]]
     _definitions: Mapping[Symbol, Definition]
-    _guards: Sequence[Guard]
+    _guards: Sequence[Guard | Requirement]
 
     def match(self, numbers: Sequence[Sequence[int]]) -> dict[Symbol, int] | None:
         """The values of the open sizes, if this specialization applies."""
@@ -133,9 +134,12 @@ def specialize(
             graph.pinned[parameter] = np.array(on_host(array))
 
     results = replay(graph, computation.results, given)
-    graph.respell_sizes()
     outputs, new_values = results[: len(computation.outputs)], results[len(computation.outputs) :]
     updates = dict(zip((given[v] for v in computation.updates), new_values, strict=True))
+    for old, new in updates.items():
+        if new not in graph.waiting:
+            require_alike(graph.facts, old, new)
+    graph.respell_sizes()
     whole = Computation(list(given.values()), outputs, updates, to_host=computation.to_host)
     lowered, rest = _split(graph, whole)
     drop_unused(lowered.results)
@@ -147,7 +151,7 @@ def specialize(
         graph.has_planned_bodies,
         shapes + elements,
         facts.definitions,
-        [*facts.guards],
+        [*facts.guards, *graph.requirements],
     )
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias, overload
 
 _serials = itertools.count()
 _LONGEST_KEY = 200
+_MOST_QUOTIENT_TERMS = 64
 
 
 class Symbol:
@@ -187,7 +188,8 @@ def floor_divide(a: Size, b: Size) -> Size:
     rest = a
     while rest != 0:
         monomial, factor = _leading_term(rest)
-        if factor % scale or Counter(divisor) - Counter(monomial):
+        is_endless = len(_terms(quotient)) > _MOST_QUOTIENT_TERMS
+        if is_endless or factor % scale or Counter(divisor) - Counter(monomial):
             return Expr({(_Call(floor_divide, a, b),): 1})
         others = tuple((Counter(monomial) - Counter(divisor)).elements())
         term = _from_terms({others: factor // scale})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from samediff.errors import SameDiffError
+from samediff.errors import MISFITS, SameDiffError, misfit
 from samediff.graph.node import Node
 from samediff.graph.variable import SDVariable
 
@@ -55,8 +55,13 @@ def replay(
         try:
             with graph.deriving_from(node):
                 results = graph.apply(node.op, [*map(copy_of, node.inputs)], node.attributes)
+            pairs = list(zip(node.outputs, results, strict=True))
         except SameDiffError as error:
             raise error.plainly().at(node.declared).with_traceback(None) from None
-        for original, copy in zip(node.outputs, results, strict=True):
+        except MISFITS as error:
+            if not node.op.is_built_in:
+                raise
+            raise misfit(error).at(node.declared) from None
+        for original, copy in pairs:
             copies.setdefault(original, copy)
     return [*map(copy_of, outputs)]
