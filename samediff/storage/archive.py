@@ -11,18 +11,23 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
-from samediff.errors import ModelFormatError, SameDiffError, UnsupportedOpError
+from samediff.errors import MISFITS, ModelFormatError, SameDiffError, UnsupportedOpError
 from samediff.files import replacing
 from samediff.graph.dtypes import Array
 from samediff.storage import safetensors
+from samediff.storage.limits import require_limits
 from samediff.storage.values import Json
 
 VERSION = 1
 _FORMAT, _DOCUMENT, _WEIGHTS = "samediff", "model.json", "weights.safetensors"
-_MOST_INFLATION, _LEAST_REFUSED_BYTES = 100, 2**24
+_MOST_INFLATION, _LEAST_REFUSED_BYTES = 100, 2**22
 
 
 def write(path: str | os.PathLike[str], document: Json, tensors: Mapping[str, Array]) -> None:
+    try:
+        require_limits(document["graph"])
+    except ModelFormatError as error:
+        raise UnsupportedOpError(f"cannot save the graph, as {error}") from None
     header = {"format": _FORMAT, "version": VERSION}
     text = json.dumps(header | document, separators=(",", ":"), allow_nan=False)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
@@ -43,8 +48,12 @@ def opened(
     with Path(path).open("rb") as file:
         try:
             with _as_zip(file) as archive:
-                document = json.loads(archive.read(_member(archive, _DOCUMENT, file)))
+                member = _member(archive, _DOCUMENT, file)
+                with archive.open(member) as text:
+                    # Without a count, all of it is unzipped before its declared size applies.
+                    document = json.loads(text.read(member.file_size))
                 _require_version(document)
+                require_limits(document["graph"])
                 member = _member(archive, _WEIGHTS, file)
                 with archive.open(member) as weights:
                     yield document, safetensors.read_header(weights, member.file_size), weights
@@ -52,10 +61,12 @@ def opened(
             raise error.within(os.fspath(path)) from None
         except MemoryError:
             raise
+        except RecursionError:
+            raise ModelFormatError(f"{os.fspath(path)}: it nests too deeply") from None
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
             raise ModelFormatError(f"{os.fspath(path)}: it is damaged ({error})") from None
-        except (SameDiffError, ValueError, TypeError, LookupError, AttributeError) as error:
-            raise ModelFormatError(f"{os.fspath(path)}: it is malformed ({error!r})") from error
+        except (SameDiffError, *MISFITS) as error:
+            raise ModelFormatError(f"{os.fspath(path)}: it is malformed ({error!r:.500})") from None
 
 
 def _as_zip(file: IO[bytes]) -> zipfile.ZipFile:
@@ -79,6 +90,9 @@ def _member(archive: zipfile.ZipFile, name: str, file: IO[bytes]) -> zipfile.Zip
     if name not in archive.namelist():
         raise ModelFormatError(f"it is a zip without {name}, so it is not a samediff model")
     member, size = archive.getinfo(name), os.fstat(file.fileno()).st_size
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        # Python unzips the others with no bound on their size.
+        raise ModelFormatError(f"its {name} is compressed by another method than Deflate")
     if member.file_size > max(_MOST_INFLATION * size, _LEAST_REFUSED_BYTES):
         raise ModelFormatError(f"its {name} unzips to over {_MOST_INFLATION} times the file's size")
     return member
@@ -89,6 +103,6 @@ def _require_version(document: Json) -> None:
         raise ModelFormatError("it is not a samediff model")
     if document["version"] > VERSION:
         raise ModelFormatError(
-            f"it has format version {document['version']}, from a newer samediff; "
+            f"it has format version {document['version']!r}, from a newer samediff; "
             f"this one reads up to version {VERSION}, so upgrade it"
         )

@@ -6,17 +6,20 @@ import functools
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 
-from samediff.errors import SameDiffError, UnsupportedOpError
+from samediff.errors import SameDiffError, UnsupportedOpError, printable
 from samediff.graph.dtypes import Array
 from samediff.graph.graph import Graph
 from samediff.graph.named import NamedGraph
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
+from samediff.graph.sizes import Expr
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.storage.safetensors import METADATA
-from samediff.storage.values import Decoder, Encoder, Json, op_named
+from samediff.storage.values import Decoder, Encoder, Json, count, op_named, text
+
+_LEAVES = {name: VariableType(name) for name in ("placeholder", "constant", "variable")}
 
 
 class GraphWriter:
@@ -84,7 +87,7 @@ class GraphWriter:
     ) -> list[Json]:
         steps = [self._variable(variable) | {"kind": "placeholder"} for variable in parameters]
         numbers.update({variable: number for number, variable in enumerate(parameters)})
-        count, is_given = len(parameters), set(parameters).__contains__
+        total, is_given = len(parameters), set(parameters).__contains__
         # In the order of declaration, which plans follow, as far as `replace` has left that valid.
         used = sorted(ancestors(results, is_given), key=lambda v: v.node.serial if v.node else -1)
         for variable in ancestors(used, is_given):
@@ -92,8 +95,8 @@ class GraphWriter:
                 node = variable.node
                 steps.append(self._node(node, numbers) if node else self._leaf(variable))
                 for output in node.outputs if node else [variable]:
-                    numbers.setdefault(output, count)
-                    count += 1
+                    numbers.setdefault(output, total)
+                    total += 1
         return steps
 
     def _variable(self, variable: SDVariable) -> dict[str, Json]:
@@ -149,8 +152,7 @@ class GraphReader:
         with graph.child(may_plan=False) as inner:
             for body in document["bodies"]:
                 found = self._listed(inner, body["steps"], [])
-                results = tuple(found[number] for number in body["results"])
-                bodies.append(Subgraph(tuple(found[: body["parameters"]]), results))
+                bodies.append(_closed(found, count(body["parameters"]), body["results"]))
         self.variables = self._listed(graph, document["steps"][1:], [graph.draws.key])
 
         graph.variables = self.numbered(document["declared"])
@@ -158,10 +160,14 @@ class GraphReader:
             graph.names.require_free(variable.name)
             graph.names.add(variable)
         graph.named_sizes = {k: self.decoder.value(v) for k, v in document["named_sizes"].items()}
+        if not all(isinstance(size, Expr) for size in graph.named_sizes.values()):
+            raise ValueError("a named size that is not open")
         graph.reassigned = set(self.numbered(document["reassigned"]))
         graph.built_in = set(self.numbered(document["built_in"]))
-        graph.further_scopes = {self.variables[n]: names for n, names in document["further_scopes"]}
-        graph.draws.count = int(document["draws"])
+        graph.further_scopes = {
+            self.variables[n]: [*map(text, names)] for n, names in document["further_scopes"]
+        }
+        graph.draws.count = count(document["draws"])
 
     def numbered(self, numbers: Iterable[int]) -> list[SDVariable]:
         return [self.variables[number] for number in numbers]
@@ -184,12 +190,21 @@ class GraphReader:
             node.outputs = tuple(
                 map(functools.partial(self._variable, graph, node), step["outputs"])
             )
+            if not node.outputs:
+                raise ValueError("a node without results")
             found += node.outputs
         return found
 
     def _variable(self, graph: Graph, node: Node | None, fields: Json) -> SDVariable:
         type = self.decoder.type(fields["type"])
         made = VariableType.ARRAY if type.element is None else VariableType.SEQUENCE
-        variable = SDVariable(graph, type, made if node else VariableType(fields["kind"]), node)
-        variable.label, variable.origin = str(fields["name"]), str(fields["origin"])
+        variable = SDVariable(graph, type, made if node else _LEAVES[fields["kind"]], node)
+        variable.label, variable.origin = text(fields["name"]), printable(text(fields["origin"]))
         return variable
+
+
+def _closed(variables: Sequence[SDVariable], given: int, results: Iterable[int]) -> Subgraph:
+    parameters = [v for v in variables if v.variable_type is VariableType.PLACEHOLDER]
+    if len(parameters) != given or set(parameters) != set(variables[:given]):
+        raise ValueError("a body whose placeholders are not its parameters")
+    return Subgraph(tuple(parameters), tuple(variables[number] for number in results))

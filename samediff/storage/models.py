@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import IO
@@ -11,14 +12,14 @@ import attrs
 from samediff.backends.runner import Runner
 from samediff.backends.seeding import Keys
 from samediff.errors import GraphError, ModelFormatError
-from samediff.graph.dtypes import FLOATS, as_dtype
+from samediff.graph.dtypes import FLOATS, LIST
 from samediff.graph.keys import MOST_SMALL_ELEMENTS
 from samediff.graph.op import AnyOp
 from samediff.graph.variable import SDVariable
 from samediff.storage import archive, safetensors
 from samediff.storage.graphs import GraphReader, GraphWriter
 from samediff.storage.trainers import TrainerReader, write_trainer
-from samediff.storage.values import Json
+from samediff.storage.values import Json, count, dtype_named
 from samediff.training.trainer import Trainer
 
 
@@ -72,7 +73,7 @@ def restore(
 ) -> Contents:
     """Fill the runner's graph, which is empty. `ops` go before those of the registry."""
     graph = runner.graph
-    graph.default_float = as_dtype(str(document["dtype"]))
+    graph.default_float = dtype_named(document["dtype"])
     FLOATS.require(graph.default_float)
     reader = GraphReader(graph, document["graph"], ops or {})
     trainers = [new_trainer() for _ in document["trainers"]]
@@ -100,15 +101,17 @@ def _read_tensors(
     for entry in entries:
         variables = holders[entry.name]
         for v in variables:
-            if (safetensors.code_of(v.dtype), v.shape) != (entry.code, entry.shape):
+            declared = safetensors.code_of(v.dtype), v.type.shape
+            if declared != (entry.code, entry.shape) or not v.dtype == variables[0].dtype != LIST:
                 raise ModelFormatError(f"its tensor {entry.name!r} is not of the type {v.type}")
         array = safetensors.read_into(file, backend.host_buffer(entry.shape, variables[0].dtype))
+        adopted = functools.cache(functools.partial(backend.adopt, array))
         for v in variables:
             # Plans fold small constants on the host, and place those of bodies themselves.
             is_folded = graph.is_fixed(v) and (
                 v.graph is not graph or array.size <= MOST_SMALL_ELEMENTS
             )
-            v.stored = array if is_folded else backend.adopt(array)
+            v.stored = array if is_folded else adopted()
 
 
 def _random_state(keys: Keys) -> Json:
@@ -127,8 +130,8 @@ def _restore_random_state(keys: Keys, saved: Json) -> None:
     for_calls, for_steps = (int(text, 16) for text in saved["first_keys"])
     keys.first, keys.calls, keys.steps = (
         [for_calls, for_steps],
-        int(saved["calls"]),
-        int(saved["steps"]),
+        count(saved["calls"]),
+        count(saved["steps"]),
     )
     keys.generator.bit_generator.state = {
         "bit_generator": "PCG64",

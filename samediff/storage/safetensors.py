@@ -13,9 +13,10 @@ from typing import IO, Any
 import attrs
 import numpy as np
 
+from samediff.compiler.verification import MOST_AXES
 from samediff.errors import DTypeError, ModelFormatError
 from samediff.graph.arrays import on_host
-from samediff.graph.dtypes import Array, DType, as_dtype
+from samediff.graph.dtypes import BOOL, Array, DType, as_dtype
 
 METADATA = "__metadata__"
 MOST_HEADER_BYTES = 100_000_000  # As in the format's own library.
@@ -78,7 +79,7 @@ class Entry:
     @property
     def dtype(self) -> DType:
         if self.code not in _NAMES:
-            raise DTypeError(f"the tensor {self.name!r} has the unsupported dtype {self.code}")
+            raise DTypeError(f"the tensor {self.name!r} has the unsupported dtype {self.code!r}")
         return as_dtype(_NAMES[self.code])
 
 
@@ -91,7 +92,7 @@ def read_header(file: IO[bytes], size: int) -> list[Entry]:
         items = json.loads(file.read(length)).items()
         entries = [_entry(name, fields) for name, fields in items if name != METADATA]
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
-        raise ModelFormatError(f"its safetensors header is damaged ({error!r})") from None
+        raise ModelFormatError(f"its safetensors header is damaged ({error!r:.500})") from None
     entries.sort(key=lambda entry: (entry.start, entry.end))
     ends = [0, *(entry.end for entry in entries)]
     if [entry.start for entry in entries] != ends[:-1] or 8 + length + ends[-1] != size:
@@ -104,7 +105,7 @@ def read_header(file: IO[bytes], size: int) -> list[Entry]:
 def _entry(name: str, fields: Any) -> Entry:
     entry = Entry(name, str(fields["dtype"]), tuple(fields["shape"]), *fields["data_offsets"])
     numbers = (*entry.shape, entry.start, entry.end, entry.end - entry.start)
-    if not all(type(number) is int and number >= 0 for number in numbers):
+    if len(entry.shape) > MOST_AXES or not all(type(n) is int and 0 <= n < 2**63 for n in numbers):
         raise ValueError(f"the sizes of {name}")
     if entry.code in _NAMES and math.prod(entry.shape) * entry.dtype.itemsize != numbers[-1]:
         raise ValueError(f"the shape of {name}")
@@ -114,5 +115,8 @@ def _entry(name: str, fields: Any) -> Entry:
 def read_into(file: IO[bytes], array: Array) -> Array:
     """Fill a dense array with the next tensor."""
     for piece in _pieces(array):
-        piece[:] = np.frombuffer(file.read(len(piece)), np.uint8)
+        raw = np.frombuffer(file.read(len(piece)), np.uint8)
+        if len(raw) != len(piece):
+            raise ModelFormatError("it is cut short")
+        piece[:] = raw != 0 if array.dtype == BOOL else raw  # Generated code relies on 0 or 1.
     return array

@@ -13,7 +13,7 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.schedules import Schedule
 from samediff.storage.graphs import GraphReader, GraphWriter
-from samediff.storage.values import Json
+from samediff.storage.values import Json, count, text
 from samediff.training.config import TrainingConfig
 from samediff.training.history import History
 from samediff.training.objective import Objective
@@ -115,6 +115,11 @@ def _write_progress(writer: GraphWriter, progress: Progress) -> Json:
     }
 
 
+def _epoch(layout: Json, seed: Json, batches: Json, examples: Json, weighted_loss: Json) -> Epoch:
+    seed = None if seed is None else count(seed)
+    return Epoch(text(layout), seed, count(batches), count(examples), float(weighted_loss))
+
+
 class TrainerReader:
     """Restores a trainer, but for what `finish` adds once the tensors have been read."""
 
@@ -126,11 +131,13 @@ class TrainerReader:
             tuple(reader.numbered(document["losses"])),
             None if chosen is None else tuple(reader.numbered(chosen)),
         )
-        trainer.steps, trainer.epochs = int(document["steps"]), int(document["epochs"])
+        trainer.steps, trainer.epochs = count(document["steps"]), count(document["epochs"])
         if document["config"] is not None:
             trainer.config = _decoded(reader, document["config"])
         starts = trainer.optimizer.tuning.starts
-        saved = {Knob(*knob): Clock(*clock) for knob, clock in document["schedule_starts"]}
+        saved = {
+            Knob(*knob): Clock(*map(count, clock)) for knob, clock in document["schedule_starts"]
+        }
         starts.update({knob: saved[knob] for knob in starts})
         for fields in document["slots"]:
             variable = reader.variables[fields["variable"]]
@@ -162,7 +169,7 @@ class TrainerReader:
             variable = self._reader.variables[number]
             self._best[variable] = self._state(variable, tensor, variable.type)
         history = History(**curves(fields["history"]), metrics=curves(fields["metrics"]))
-        return Progress(history, fields["epoch"] and Epoch(**fields["epoch"]))
+        return Progress(history, None if fields["epoch"] is None else _epoch(**fields["epoch"]))
 
     def finish(self) -> None:
         if self._trainer.progress is not None:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
 import numpy as np
 
+from samediff.compiler.verification import MOST_AXES
 from samediff.errors import UnsupportedOpError
 from samediff.graph import registry, sizes
-from samediff.graph.dtypes import LIST, as_dtype
+from samediff.graph.dtypes import LIST, DType, as_dtype
 from samediff.graph.op import AnyOp, Op
 from samediff.graph.sizes import Expr, Size, Symbol
 from samediff.graph.subgraph import Subgraph
@@ -21,10 +23,40 @@ from samediff.ops.primitives.convolve import Geometry
 Json = Any
 
 _USERS = "user."
+_DTYPE_NAME = re.compile(r"bool|u?int\d+|b?float\w+", re.ASCII)  # NumPy parses far more.
+_LONGEST_SIZE = 4096  # In characters of its key. Declaring abbreviates far shorter ones.
 _SIZE_FUNCTIONS: dict[str, Callable[..., Size]] = {
     "floor_divide": sizes.floor_divide,
     "positive_part": sizes.positive_part,
 }
+
+
+def count(value: Json) -> int:
+    if type(value) is not int or not 0 <= value < 2**63:
+        raise ValueError(f"{value!r} for a count")
+    return value
+
+
+def text(value: Json) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"{value!r} for a name")
+    return value
+
+
+def dtype_named(name: str) -> DType:
+    if not _DTYPE_NAME.fullmatch(name):
+        raise ValueError(f"the dtype {name!r}")
+    return as_dtype(name)
+
+
+def _short(size: object) -> Size:
+    """Products of sums grow exponentially, so each step of making a size is checked."""
+    if isinstance(size, Expr):
+        if len(size.key) <= _LONGEST_SIZE:
+            return size
+    elif type(size) is int and size.bit_length() <= _LONGEST_SIZE:
+        return size
+    raise ValueError("a size that is no integer, or is too long")
 
 
 def name_of(op: AnyOp) -> str:
@@ -105,27 +137,25 @@ class Decoder:
     def __init__(
         self, symbols: Sequence[str | None], ops: dict[str, AnyOp], bodies: Sequence[Subgraph]
     ) -> None:
-        self.sizes = [sizes.open_size(None if name is None else str(name)) for name in symbols]
+        self.sizes = [sizes.open_size(None if name is None else text(name)) for name in symbols]
         self.ops, self._bodies = ops, bodies
 
     def value(self, value: Json) -> Any:
         match value:
             case list():
                 return tuple(map(self.value, value))
-            case {"float": "nan" | "inf" | "-inf" as text}:
-                return float(text)
-            case {"bytes": str(text)}:
-                return bytes.fromhex(text)
+            case {"float": "nan" | "inf" | "-inf" as word}:
+                return float(word)
+            case {"bytes": str(digits)}:
+                return bytes.fromhex(digits)
             case {"dtype": str(name)}:
-                return LIST if name == LIST.name else as_dtype(name)
+                return LIST if name == LIST.name else dtype_named(name)
             case {"size": list(terms)}:
-                return sum(
-                    factor * sizes.product(map(self._atom, atoms)) for factor, *atoms in terms
-                )
+                return self._size(terms)
             case {"type": fields}:
                 return self.type(fields)
             case {"geometry": dict(fields)}:
-                return Geometry(**{name: self.value(field) for name, field in fields.items()})
+                return self._geometry(**fields)
             case {"op": str(name)}:
                 return self.ops[name]
             case {"body": int(number)}:
@@ -134,18 +164,35 @@ class Decoder:
                 raise ValueError(f"a value of an unknown kind, {list(value)}")
         return value
 
+    def _size(self, terms: Json) -> Size:
+        total: Size = 0
+        for factor, *atoms in terms:
+            term = _short(factor)
+            for atom in atoms:
+                term = _short(term * self._atom(atom))
+            total = _short(total + term)
+        return total
+
     def _atom(self, atom: Json) -> Size:
         if isinstance(atom, int):
             return self.sizes[atom]
-        return _SIZE_FUNCTIONS[atom[0]](*map(self.value, atom[1:]))
+        return _short(_SIZE_FUNCTIONS[atom[0]](*(_short(self.value(a)) for a in atom[1:])))
+
+    def _geometry(self, groups: Json = 1, channels_last: Json = False, **by_axis: Json) -> Geometry:
+        counts = {name: tuple(map(count, numbers)) for name, numbers in by_axis.items()}
+        return Geometry(**counts, groups=count(groups), channels_last=bool(channels_last))
 
     def type(self, fields: Json) -> TensorType:
         for kind, holding in (("list_of", TensorType.list_of), ("optional", TensorType.optional)):
             if kind in fields:
                 return holding(self.type(fields[kind]), is_empty=bool(fields["is_empty"]))
-        type = TensorType(as_dtype(str(fields["dtype"])), self.value(fields["shape"]))
-        if not all(isinstance(size, int | Expr) for size in type.shape or ()):
-            raise ValueError(f"the shape {type.shape}")
+        shape = self.value(fields["shape"])
+        if shape is not None:
+            shape = tuple(map(_short, shape))
+            if len(shape) > MOST_AXES:
+                raise ValueError(f"a shape of {len(shape)} axes")
+        type = TensorType(dtype_named(fields["dtype"]), shape)
         if "known" not in fields:
             return type
-        return type.knowing(np.array(self.value(fields["known"]), object).reshape(type.shape))
+        known = [n if isinstance(n, bool) else _short(n) for n in self.value(fields["known"])]
+        return type.knowing(np.array(known, object).reshape(type.shape))
