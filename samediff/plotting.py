@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from samediff.errors import printable
 from samediff.extras import require_extra
 
 if TYPE_CHECKING:
@@ -19,3 +20,8 @@ def new_axes(count: int = 1, scale: float = 1) -> tuple[Figure, list[Axes]]:
     size = 1.15 * _INCHES * scale * count, _INCHES * scale
     figure, panels = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
     return figure, list(panels[0])
+
+
+def as_label(name: str) -> str:
+    """Matplotlib would read dollars as mathematics, and leave "_name" out of a legend."""
+    return " " * name.startswith("_") + printable(name).replace("$", r"\$")

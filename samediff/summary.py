@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from samediff.errors import printable
 from samediff.graph.variable import SDVariable, VariableType
 
 
@@ -31,7 +32,10 @@ def summarize(
         operands = ", ".join(v.name for v in variable.node.inputs if v not in keys)
         return f"{variable.node.op.op_name}({operands})"
 
-    rows = [("name", "type", "from"), *((v.name, str(v.type), source(v)) for v in variables)]
+    rows = [
+        ("name", "type", "from"),
+        *((printable(v.name), str(v.type), source(v)) for v in variables),
+    ]
     name_width, type_width = (max(len(row[column]) for row in rows) for column in (0, 1))
     lines = [f"{name:{name_width}}  {type:{type_width}}  {made}" for name, type, made in rows]
     trainable = [v.stored for v in variables if v.variable_type is VariableType.VARIABLE]
@@ -44,4 +48,4 @@ def summarize(
     )
     if losses:
         lines.append(f"loss: {' + '.join(loss.name for loss in losses)}")
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))

@@ -9,7 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from samediff.errors import ArgumentError, ShapeError, UsageError
+from samediff.errors import ArgumentError, ShapeError, UsageError, printable
 from samediff.graph.arrays import as_array
 from samediff.graph.dtypes import FLOAT64, Array
 
@@ -95,9 +95,10 @@ class Evaluation(abc.ABC, Generic[T]):
         return self._total
 
     def names(self, count: int) -> list[str]:
+        """Those of the columns, as reports and plots show them."""
         if self._names is not None and len(self._names) != count:
             raise ShapeError(f"expected {count} names, got {len(self._names)}")
-        return self._names or [*map(str, range(count))]
+        return [*map(printable, self._names or map(str, range(count)))]
 
     def _table(self, title: str, columns: Mapping[str, Array]) -> str:
         names = self.names(len(next(iter(columns.values()))))

@@ -11,7 +11,7 @@ import numpy as np
 from samediff.evaluation.base import Evaluation
 from samediff.evaluation.labels import as_truths, require_probabilities
 from samediff.graph.dtypes import Array
-from samediff.plotting import new_axes
+from samediff.plotting import as_label, new_axes
 from samediff.settings import as_count
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ class ROC(Evaluation[_Pieces]):
             left.plot(
                 curve.false_positive_rate,
                 curve.true_positive_rate,
-                label=f"{name}: {curve.auc:.3f}",
+                label=f"{as_label(name)}: {curve.auc:.3f}",
             )
             right.step(curve.true_positive_rate, curve.precision)
         left.plot([0, 1], [0, 1], ":", c="grey")

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from samediff.errors import printable
 from samediff.extras import require_extra
 from samediff.graph.dtypes import Array
 from samediff.listeners.reporting import Interval
@@ -47,6 +48,7 @@ class TensorBoardListener(Interval):
         self._writer.flush()
 
     def _write(self, run: Run, values: list[dict[str, Any]]) -> None:
+        values = [value | {"tag": printable(value["tag"])} for value in values]
         event = self._event(wall_time=time.time(), step=run.step, summary={"value": values})
         self._writer.add_event(event)
 
