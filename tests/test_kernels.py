@@ -165,3 +165,11 @@ def test_sorting_and_selecting_in_long_rows(backend, dtype):
         places = sd.searchsorted(sd.sort(x[2] if side == "left" else x[0]), x, side)
         table = np.sort(value[2 if side == "left" else 0])
         assert_close(places.eval({x: value}), np.searchsorted(table, value, side))
+
+
+@pytest.mark.parametrize("name", ["tanh", "arctan", "trunc", "expm1"])
+def test_a_sign_that_comes_through_two_casts(name):
+    sd = SameDiff("native")
+    x, function = sd.placeholder("x", (), "float64"), getattr(sd.math, name.replace("arc", "a"))
+    y = function(sd.cast(sd.cast(x, "float32"), "float16"))
+    assert y.eval({x: -1.5}) == getattr(np, name)(np.float16(-1.5))

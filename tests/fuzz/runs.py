@@ -1,6 +1,7 @@
 """Ways to use a program. Each gives a function from a back end to the outcomes of some calls."""
 
 import contextlib
+import math
 
 import numpy as np
 
@@ -41,9 +42,12 @@ def _declared_shapes_and_feeds(p, inputs):
     open_sizes = [n for n in sizes if p.chance(0.15 if n == 1 else 0.5)] if p.chance(0.8) else []
     names = {n: p.choose(None, None, f"n{n}") for n in open_sizes}
     shapes = {i: tuple(names.get(n, n) for n in array.shape) for i, array in inputs.items()}
-    calls = [inputs]
+    calls, largest = [inputs], max(math.prod(p.shape(i)) for i in range(len(p.entries)))
+    growth = 9 if largest < 10_000 else 2
     for _ in range(2):
-        new = {n: p.choose(n, n + 1, n + p.between(2, 9), p.between(0, n + 1)) for n in open_sizes}
+        new = {
+            n: p.choose(n, n + 1, n + p.between(2, growth), p.between(0, n + 1)) for n in open_sizes
+        }
         calls.append(
             {i: _resized(p, a, [new.get(n, n) for n in a.shape]) for i, a in inputs.items()}
         )

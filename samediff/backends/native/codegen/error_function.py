@@ -11,6 +11,7 @@ import numpy as np
 from samediff.backends.native.codegen.ir import Value
 from samediff.backends.native.codegen.transcendental import (
     at_most,
+    copysign,
     exp,
     horner,
     pick,
@@ -46,7 +47,7 @@ def erf(x: Value) -> Value:
     n, p = split_exponential(-square)
     scale = power_of_two(n, x)
     far = 1 - p.fma(scale, scale) * horner(t, _interpolated(_scaled_erfc, pick(x, 6, 14)))
-    return (size < _ERF_NEAR).select(near, far).intrinsic("copysign", x)
+    return copysign((size < _ERF_NEAR).select(near, far), x)
 
 
 # (x + c) * erfc(x) * exp(x * x) in powers of (x - c) / (x + c), from 0 to where erfc underflows,

@@ -65,8 +65,8 @@ def _float_divmod(a: Value, b: Value) -> tuple[Value, Value]:
     overshoots = remainder.compare("one", 0) & ((remainder < 0) ^ (b < 0))
     quotient = (overshoots.select(quotient - 1, quotient)).intrinsic("roundeven")
     remainder = overshoots.select(remainder + b, remainder)
-    quotient = b.equals(0).select(a / b, quotient.intrinsic("copysign", a / b))
-    return quotient, remainder.intrinsic("copysign", b)
+    quotient = b.equals(0).select(a / b, transcendental.copysign(quotient, a / b))
+    return quotient, transcendental.copysign(remainder, b)
 
 
 def _from_half(x: Value, source: DType) -> Value:
@@ -130,7 +130,7 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "chain": lambda gradient, slope: gradient.equals(0).select(gradient, gradient * slope),
     "floor": lambda x: x.intrinsic("floor"),
     "round": lambda x: x.intrinsic("roundeven"),
-    "copysign": lambda size, sign: size.intrinsic("copysign", sign),
+    "copysign": transcendental.copysign,
     "sqrt": lambda x: x.intrinsic("sqrt"),
     "pow": transcendental.power,
     "exp": transcendental.exp,

@@ -83,6 +83,12 @@ def split_exponential(x: Value) -> tuple[Value, Value]:
     return n, (rest * rest).fma(series, rest)
 
 
+def copysign(size: Value, sign: Value) -> Value:
+    """On the bits. LLVM merges its own with the casts around it, into calls that cannot link."""
+    top = 1 << (size.type.bits - 1)
+    return ((_bits(size) & (top - 1)) | (_bits(sign) & top)).cast("bitcast", size.type.element)
+
+
 def exp(x: Value) -> Value:
     n, p = split_exponential(_at_least(at_most(x, pick(x, 89, 710)), pick(x, -105, -746)))
     # In two halves, as 2**n itself may overflow or be subnormal.
@@ -93,7 +99,7 @@ def exp(x: Value) -> Value:
 def expm1(x: Value) -> Value:
     n, p = split_exponential(_at_least(at_most(x, pick(x, 89, 710)), -40))
     half = power_of_two(n - 1, x)
-    return n.equals(0).select(p, p.fma(half, half - 0.5) * 2).intrinsic("copysign", x)
+    return copysign(n.equals(0).select(p, p.fma(half, half - 0.5) * 2), x)
 
 
 def tanh(x: Value) -> Value:
@@ -101,7 +107,7 @@ def tanh(x: Value) -> Value:
     n, p = split_exponential(size + size)
     scale = power_of_two(n, x)
     grown = p.fma(scale, scale - 1)
-    return (grown / (grown + 2)).intrinsic("copysign", x)
+    return copysign(grown / (grown + 2), x)
 
 
 def log(x: Value) -> Value:
@@ -193,7 +199,7 @@ def fmod(a: Value, b: Value) -> Value:
     quotient = (size / divisor).intrinsic("floor")
     # The quotient may have been rounded up to the next whole number.
     rest = (-quotient).intrinsic("fma", divisor, size)
-    rest = (rest < 0).select(rest + divisor, rest).intrinsic("copysign", a)
+    rest = copysign((rest < 0).select(rest + divisor, rest), a)
     is_easy = (quotient < 2.0 ** (_mantissa_bits(a) - 1)) & (divisor < math.inf)
     return _or_library(~is_easy, rest, lambda a, b: a.binary("frem", b), a, b)
 
@@ -209,4 +215,4 @@ def atan(x: Value) -> Value:
     series = horner(square, [(-1) ** k / (2 * k + 1) for k in range(1, pick(x, 9, 21))])
     high, low = _pieces(_HALF_PI / 2, _mantissa_bits(x), 2)
     rest = (t * square).fma(series, eighths * low) + t
-    return eighths.fma(high, rest).intrinsic("copysign", x)
+    return copysign(eighths.fma(high, rest), x)
