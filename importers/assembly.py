@@ -8,6 +8,7 @@ import attrs
 
 from samediff.errors import SameDiffError, UnsupportedOpError, VariableNotFoundError, suggest
 from samediff.front import SameDiff
+from samediff.graph.collector import postponing_full_collections
 from samediff.graph.dtypes import DType
 from samediff.graph.named import NamedGraph
 from samediff.graph.sizes import open_size
@@ -33,6 +34,7 @@ class InputType:
     is_optional: bool = False
 
 
+@postponing_full_collections()
 def assemble(
     format: Format, model: ForeignGraph, type_of: Callable[[str], InputType], options: Options
 ) -> SameDiff:

@@ -8,7 +8,7 @@ import numpy as np
 from samediff.graph.dtypes import Array
 from samediff.graph.op import Gradients, primitive
 from samediff.graph.signature import Operand
-from samediff.graph.sizes import Shape, Size, typical
+from samediff.graph.sizes import Shape, Size, total, typical
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 
@@ -148,7 +148,7 @@ def _unwindow_diff(
 @primitive(only_moves_data=True, works_on_sizes=True)
 def join(xs: Sequence[Operand], axis: int) -> TensorType:
     """Concatenate along an axis."""
-    return TensorType(xs[0].dtype, with_size(xs[0].sizes, axis, sum(x.sizes[axis] for x in xs)))
+    return TensorType(xs[0].dtype, with_size(xs[0].sizes, axis, total(x.sizes[axis] for x in xs)))
 
 
 @join.computes
@@ -158,9 +158,6 @@ def _join(xp: Any, *xs: Array, axis: int) -> Any:
 
 @join.do_diff
 def _join_diff(xs: list[SDVariable], axis: int, grad: SDVariable) -> Gradients:
-    parts: list[SDVariable] = []
-    start: Size = 0
-    for x in xs:
-        parts.append(narrow(grad, axis, start, x.sizes[axis]))
-        start += x.sizes[axis]
-    return (parts,)
+    lengths = [x.sizes[axis] for x in xs]
+    starts = grad.graph.facts.starts(lengths)
+    return ([narrow(grad, axis, *part) for part in zip(starts, lengths, strict=True)],)

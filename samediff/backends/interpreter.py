@@ -21,6 +21,7 @@ from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
 from samediff.errors import MISFITS, OutOfMemoryError, SameDiffError, misfit
 from samediff.graph import sizes
+from samediff.graph.collector import postponing_full_collections
 from samediff.graph.dtypes import Array
 from samediff.graph.node import Node
 from samediff.graph.sizes import Expr, Size, SizeValues
@@ -74,7 +75,7 @@ class Function:
         numbers = self._computation.numbers(arrays)
         if binding := self._bindings.get(numbers):
             return binding
-        with self._planning:
+        with self._planning, postponing_full_collections():
             for plan in self._plans:
                 if (values := plan.specialization.match(numbers)) is not None:
                     break

@@ -11,6 +11,7 @@ from samediff.backends.collecting import collect_if_grown
 from samediff.backends.program import Program
 from samediff.backends.seeding import Keys, SeededProgram
 from samediff.errors import UsageError
+from samediff.graph.collector import postponing_full_collections
 from samediff.graph.dtypes import Array
 from samediff.graph.named import NamedGraph
 from samediff.graph.variable import Feeds, SDVariable
@@ -61,7 +62,8 @@ class Runner:
             self._programs, self._revision = {}, self.graph.revision
         found: P | None = self._programs.get(key)
         if found is None:
-            found = build(*arguments)
+            with postponing_full_collections():
+                found = build(*arguments)
             if found.revision != self._revision:  # Building it changed the graph.
                 self._programs, self._revision = {}, found.revision
             remember(self._programs, key, found, _MOST_PROGRAMS)

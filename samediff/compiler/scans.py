@@ -120,11 +120,12 @@ class _Scan:
         return self.graph.apply(node.op, [inner], node.attributes)[0]
 
     def _all_passes(self, x: SDVariable) -> SDVariable:
+        return self._scanned[x] if x in self._scanned else self.stacked(x)
+
+    @functools.cached_property
+    def _scanned(self) -> dict[SDVariable, SDVariable]:
         count = len(self.carries)
-        scanned = dict(zip(self.parameters[count:], self.node.inputs[count:], strict=False))
-        rows = scanned[x] if x in scanned else self.stacked(x)
-        self.complete()
-        return rows
+        return dict(zip(self.parameters[count:], self.node.inputs[count:], strict=False))
 
     def _end_to_end(self, x: SDVariable, axis: int) -> SDVariable:
         """The values of all passes, joined along an axis."""
@@ -179,4 +180,5 @@ def lower_scan(
         for position in totals:
             if (total := loop.total_outside(position)) is not None:
                 outputs[position] = total
+        loop.complete()
     return outputs

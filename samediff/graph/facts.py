@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import attrs
@@ -64,6 +64,15 @@ class Facts:
             is_bound = self.is_bound(size)
             self._abbreviations[size] = self.define(definition) if is_bound else sizes.open_size()
         return self._abbreviations[size]
+
+    def starts(self, lengths: Iterable[Size]) -> Iterator[Size]:
+        """Where each part begins when they are laid end to end."""
+        start: Size = 0
+        for length in lengths:
+            yield start
+            start += length
+            if isinstance(start, Expr) and start.is_long and self.is_bound(start):
+                start = self.abbreviate(start)
 
     def is_bound(self, size: Size) -> bool:
         return isinstance(size, int) or all(s in self.values for s in sizes.symbols(size))

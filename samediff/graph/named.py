@@ -16,6 +16,7 @@ from samediff.errors import (
     suggest,
 )
 from samediff.graph import arrays
+from samediff.graph.collector import postponing_full_collections
 from samediff.graph.draws import Stream, open_key
 from samediff.graph.dtypes import FLOATS, Array, DType
 from samediff.graph.graph import Graph
@@ -69,7 +70,8 @@ class NamedGraph(Graph):
         return variable
 
     def adopt_from_child(self, variable: SDVariable) -> None:
-        variable.origin = users_line()
+        source = variable.node.source if variable.node else None
+        variable.origin = source.outputs[0].origin if source else users_line()
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
@@ -85,7 +87,7 @@ class NamedGraph(Graph):
         """What `declare` returns. Of the variables that it adds, only the needed ones stay."""
         start = len(self.variables)
         try:
-            with self.transaction():
+            with self.transaction(), postponing_full_collections():
                 results = declare()
         except SameDiffError as error:
             raise error.within(what) from None
@@ -99,7 +101,8 @@ class NamedGraph(Graph):
             return
         is_recent = set(recent)
         needed = set(ancestors(keeping, stop=lambda variable: variable not in is_recent))
-        needed.update(output for v in list(needed) if v.node for output in v.node.outputs)
+        for node in {variable.node for variable in needed if variable.node}:
+            needed.update(node.outputs)
         self.variables[start:] = [variable for variable in recent if variable in needed]
         for variable in reversed(recent):
             if variable not in needed:

@@ -5,6 +5,7 @@ An expression is a polynomial in a canonical form, so sizes that are equal by al
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,6 +14,9 @@ from typing import Any, TypeAlias, overload
 _serials = itertools.count()
 _LONGEST_KEY = 200
 _MOST_QUOTIENT_TERMS = 64
+
+# Planning does the same arithmetic on the same few sizes for each node.
+_remembered = functools.lru_cache(maxsize=4096, typed=True)
 
 
 class Symbol:
@@ -49,12 +53,16 @@ _Monomial: TypeAlias = "tuple[Symbol | _Call, ...]"
 class Expr:
     """A size that holds at least one symbol. Arithmetic gives an `int` when they all cancel."""
 
-    __slots__ = ("key", "terms")
+    __slots__ = ("key", "symbol", "terms")
 
     def __init__(self, terms: Mapping[_Monomial, int]) -> None:
         keyed = sorted(("*".join(a.key for a in m), m) for m in terms)
         self.terms = {monomial: terms[monomial] for _, monomial in keyed}
         self.key: str = "+".join(f"{terms[monomial]}*{key}" for key, monomial in keyed)
+        self.symbol: Symbol | None = None
+        match list(self.terms.items()):
+            case [((Symbol() as symbol,), 1)]:
+                self.symbol = symbol
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self.key == other.key
@@ -67,18 +75,10 @@ class Expr:
         return len(self.key) > _LONGEST_KEY
 
     def __add__(self, other: Size) -> Size:
-        total = dict(self.terms)
-        for monomial, factor in _terms(other).items():
-            total[monomial] = total.get(monomial, 0) + factor
-        return _from_terms(total)
+        return self if other == 0 else _sum(self, other)
 
     def __mul__(self, other: Size) -> Size:
-        if other == 1:
-            return self
-        total: dict[_Monomial, int] = defaultdict(int)
-        for (m, a), (n, b) in itertools.product(self.terms.items(), _terms(other).items()):
-            total[tuple(sorted(m + n, key=lambda atom: atom.key))] += a * b
-        return _from_terms(total)
+        return self if other == 1 else _product(self, other)
 
     def __radd__(self, other: int) -> Size:
         return self + other
@@ -129,6 +129,29 @@ def _from_terms(terms: Mapping[_Monomial, int]) -> Size:
     return Expr(kept) if any(kept) else kept.get((), 0)
 
 
+def total(sizes: Iterable[Size]) -> Size:
+    """As `sum`, which would build an expression for each partial sum."""
+    terms: dict[_Monomial, int] = defaultdict(int)
+    for size in sizes:
+        for monomial, factor in _terms(size).items():
+            terms[monomial] += factor
+    return _from_terms(terms)
+
+
+@_remembered
+def _sum(a: Expr, b: Size) -> Size:
+    return total((a, b))
+
+
+@_remembered
+def _product(first: Expr, second: Size) -> Size:
+    terms: dict[_Monomial, int] = defaultdict(int)
+    for (m, a), (n, b) in itertools.product(first.terms.items(), _terms(second).items()):
+        terms[tuple(sorted(m + n, key=lambda atom: atom.key))] += a * b
+    return _from_terms(terms)
+
+
+@_remembered
 def size_of(symbol: Symbol) -> Expr:
     return Expr({(symbol,): 1})
 
@@ -140,10 +163,7 @@ def open_size(name: str | None = None) -> Expr:
 
 def as_symbol(size: Size) -> Symbol | None:
     """The symbol that the size consists of, if it is nothing more."""
-    match list(_terms(size).items()):
-        case [((Symbol() as symbol,), 1)]:
-            return symbol
-    return None
+    return size.symbol if isinstance(size, Expr) else None
 
 
 def symbols(size: Size) -> Iterator[Symbol]:
@@ -182,7 +202,12 @@ def floor_divide(a: Size, b: Size) -> Size:
         return 0
     if isinstance(a, int) and isinstance(b, int):
         return a // b
-    # Long division, which is of use only if it leaves nothing.
+    return _long_division(a, b)
+
+
+@_remembered
+def _long_division(a: Size, b: Size) -> Size:
+    """It is of use only if it leaves nothing."""
     divisor, scale = _leading_term(b)
     quotient: Size = 0
     rest = a
@@ -241,7 +266,9 @@ def product(sizes: Iterable[Size]) -> Size:
 def substitute(size: Size, lookup: Callable[[Symbol], Size]) -> Size:
     if isinstance(size, int):
         return size
-    total: Size = 0
+    if size.symbol is not None:
+        return lookup(size.symbol)
+    result: Size = 0
     for monomial, factor in size.terms.items():
         term: Size = factor
         for atom in monomial:
@@ -249,8 +276,8 @@ def substitute(size: Size, lookup: Callable[[Symbol], Size]) -> Size:
                 term = term * lookup(atom)
             else:
                 term = term * atom.function(*(substitute(a, lookup) for a in atom.arguments))
-        total = total + term
-    return total
+        result = result + term
+    return result
 
 
 def evaluate(size: Size, values: SizeValues) -> int:
@@ -262,7 +289,7 @@ def evaluate(size: Size, values: SizeValues) -> int:
 def map_nested(attribute: Any, function: Callable[[Expr], Size]) -> Any:
     """A shape or an attribute of a node, with the function applied to each expression in it."""
     if isinstance(attribute, tuple):
-        return tuple(map_nested(item, function) for item in attribute)
+        return tuple([map_nested(item, function) for item in attribute])
     return function(attribute) if isinstance(attribute, Expr) else attribute
 
 

@@ -11,6 +11,7 @@ from samediff.errors import SameDiffError
 from samediff.graph import sizes
 from samediff.graph.graph import Graph
 from samediff.graph.keys import array_key, exactly
+from samediff.graph.node import Node
 from samediff.graph.sizes import Expr, Size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -31,16 +32,19 @@ class Subgraph:
     def form(self) -> Hashable:
         """Equal for subgraphs that compute the same, as those from two expansions of one op do."""
         numbers = {v: i for i, v in enumerate([*self.parameters, *ancestors(self.results)])}
+        positions = {v: i for node in nodes_for(self.results) for i, v in enumerate(node.outputs)}
+        described: dict[Node, int] = {}
 
         def step(v: SDVariable) -> Hashable:
             if v.node is None:
                 return None if v.stored is None else array_key(v.stored)
+            if (first := described.setdefault(v.node, numbers[v])) != numbers[v]:
+                return first, positions[v]
             inputs = tuple(map(numbers.get, v.node.inputs))
             attributes = (
                 a.form if isinstance(a, Subgraph) else a for a in v.node.attributes.values()
             )
-            position = [*map(id, v.node.outputs)].index(id(v))
-            return v.node.op, position, inputs, exactly(tuple(attributes))
+            return v.node.op, positions[v], inputs, exactly(tuple(attributes))
 
         return tuple((i, step(v)) for v, i in numbers.items()), tuple(
             map(numbers.get, self.results)

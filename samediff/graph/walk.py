@@ -19,16 +19,24 @@ def ancestors(
     """The outputs and all that they depend on, inputs first. It looks no further up than `stop`."""
     order: list[SDVariable] = []
     seen: set[SDVariable] = set()
-    stack = [(variable, False) for variable in reversed(list(outputs))]
+    entered: set[Node] = set()
+    stack: list[SDVariable | None] = [*outputs]  # None marks that a node's inputs are done.
+    stack.reverse()
+    waiting: list[SDVariable] = []
     while stack:
-        variable, inputs_are_done = stack.pop()
-        if inputs_are_done:
-            order.append(variable)
+        variable = stack.pop()
+        if variable is None:
+            order.append(waiting.pop())
         elif variable not in seen:
             seen.add(variable)
-            stack.append((variable, True))
-            if variable.node and not stop(variable):
-                stack += [(operand, False) for operand in reversed(variable.node.inputs)]
+            node = variable.node
+            if node is None or stop(variable) or node in entered:
+                order.append(variable)
+            else:
+                entered.add(node)
+                waiting.append(variable)
+                stack.append(None)
+                stack += node.inputs[::-1]
     return order
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
+import ntpath
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PureWindowsPath
 
 from samediff.errors import SameDiffError, UnsupportedOpError, printable
 from samediff.graph.dtypes import Array
@@ -104,7 +104,7 @@ class GraphWriter:
         is_copy = node and node.source and variable.graph is not self._graph
         # A body's errors name what the user declared. Folders would tell of the user's machine.
         shown = node.declared.outputs[0] if node and is_copy else variable
-        origin = PureWindowsPath(shown.origin).name
+        origin = ntpath.basename(shown.origin)
         return {"name": shown.name, "type": self.encoder.type(variable.type), "origin": origin}
 
     def _leaf(self, variable: SDVariable) -> Json:

@@ -12,6 +12,7 @@ import attrs
 from samediff.backends.runner import Runner
 from samediff.backends.seeding import Keys
 from samediff.errors import GraphError, ModelFormatError
+from samediff.graph.collector import postponing_full_collections
 from samediff.graph.dtypes import FLOATS, LIST
 from samediff.graph.keys import MOST_SMALL_ELEMENTS
 from samediff.graph.op import AnyOp
@@ -39,6 +40,7 @@ def save(path: str | os.PathLike[str], runner: Runner, contents: Contents) -> No
     runner.lock.reading(write, None)  # No step on another thread comes in between.
 
 
+@postponing_full_collections()
 def described(runner: Runner, contents: Contents) -> tuple[Json, GraphWriter]:
     """The document, and the writer that holds the tensors and ops which it names."""
     graph = runner.graph
@@ -56,6 +58,7 @@ def described(runner: Runner, contents: Contents) -> tuple[Json, GraphWriter]:
     return document, writer
 
 
+@postponing_full_collections()
 def load(
     path: str | os.PathLike[str], runner: Runner, new_trainer: Callable[[], Trainer]
 ) -> Contents:

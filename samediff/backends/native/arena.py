@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import attrs
 
@@ -121,6 +122,11 @@ def _block_lifetimes(
     return lifetimes
 
 
+def _last_together(uses: Sequence[_Use], position: Callable[[_Use], int]) -> Iterator[_Use]:
+    last = position(uses[-1])
+    return itertools.takewhile(lambda use: position(use) == last, reversed(uses))
+
+
 def _allow_overwriting(
     lifetimes: Mapping[Buffer, Lifetime],
     uses: Mapping[Buffer, list[_Use]],
@@ -133,7 +139,7 @@ def _allow_overwriting(
         safe = [read for read, written in pairs if written.buffer.storage is buffer]
         for old in dict.fromkeys(read.buffer.storage for read in safe):
             if old in lifetimes and lifetimes[old].last == lifetime.first:
-                final = [use for use in uses[old] if position(use) == lifetime.first]
+                final = _last_together(uses[old], position)
                 if all(
                     use.member is member and any(use.pointer is p for p in safe) for use in final
                 ):

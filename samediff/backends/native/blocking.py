@@ -25,7 +25,7 @@ class Blocking:
     def __init__(self, stage: Stage) -> None:
         self.lanes, self.chunks, self.chunk_rows, self.block_rows = (Symbol() for _ in range(4))
         self.extent: Size = 1 if stage.extent is None else stage.extent
-        self.work: Size = sum(member.task.work for member in stage.members)
+        self.work = sizes.total(member.task.work for member in stage.members)
         axes = [member.task.axes[member.cut] for member in stage.members if member.cut is not None]
         self._granule = math.lcm(*(axis.granule for axis in axes))
         self._least_block = max((axis.least_block for axis in axes), default=1)

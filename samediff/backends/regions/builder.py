@@ -13,7 +13,7 @@ from samediff.compiler.fusion import Fused, fuse, iterated_shape
 from samediff.compiler.layout import Layout
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
-from samediff.graph.sizes import Size, product
+from samediff.graph.sizes import product
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
 from samediff.ops.control.calls import after
@@ -149,12 +149,11 @@ class Builder(abc.ABC, Generic[W]):
     def _join(self, node: Node) -> None:
         axis, parts = node.attributes["axis"], [*map(self.view, node.inputs)]
         result, rank = self.new(node.output), node.output.rank
-        start: Size = 0
-        for part in parts:
+        lengths = (part.layout.shape[axis] for part in parts)
+        for part, start in zip(parts, node.output.graph.facts.starts(lengths), strict=True):
             starts = with_size((0,) * rank, axis, start)
             piece = result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
             self.add(Loop.copying(part, piece, is_piece=True))
-            start += part.layout.shape[axis]
 
     def _after(self, node: Node) -> None:
         x, signal = map(self.view, node.inputs)
