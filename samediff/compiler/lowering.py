@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from samediff.compiler import control, rewrites
+from samediff.compiler.respelling import Respelling
 from samediff.compiler.scopes import NotStatic, Scope
 from samediff.compiler.size_values import learn_elements
 from samediff.compiler.verification import Requirement, verify
@@ -61,10 +62,11 @@ class LoweredGraph(Graph):
         self.scope = self.top = Scope()
         self.scope_of: dict[SDVariable, Scope] = {}
         self._expanding: list[set[SDVariable]] = []
-        self._solved_count = 0
+        self._respelling = Respelling(self.facts, self.scope_of)
 
     def adopt(self, variable: SDVariable) -> SDVariable:
-        variable.type = variable.type.map_sizes(self.facts.resolve)
+        if self.facts.solved:
+            variable.type = variable.type.map_sizes(self.facts.resolve)
         self.scope_of[variable] = self.scope
         return variable
 
@@ -87,13 +89,7 @@ class LoweredGraph(Graph):
 
     def respell_sizes(self) -> None:
         """Rewrite types and keys by the equalities found so far, so that equal sizes look equal."""
-        if self._solved_count != len(self.facts.solved):
-            self._solved_count = len(self.facts.solved)
-            for variable in self.scope_of:
-                variable.type = variable.type.map_sizes(self.facts.resolve)
-            for scope in self.scope.outwards():
-                for key, results in list(scope.computed.items()):
-                    scope.computed.setdefault(sizes.map_nested(key, self.facts.resolve), results)
+        self._respelling.catch_up(self.scope)
 
     def is_settled(self, type: TensorType) -> bool:
         """Whether the shape follows from the shapes of the feeds."""

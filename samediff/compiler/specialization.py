@@ -20,6 +20,7 @@ from samediff.graph.sizes import Shape, Size, Symbol
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, replay
+from samediff.ops.control.loops import while_op
 
 
 @attrs.frozen(eq=False)
@@ -202,6 +203,11 @@ def _fed_shape(
     return tuple(shape)
 
 
+def _counts_passes(variable: SDVariable) -> bool:
+    counts = variable.node.outputs[1:2] if variable.node and variable.op is while_op else ()
+    return variable in set(counts) and variable.type.shape == ()
+
+
 def _split(graph: LoweredGraph, whole: Computation) -> tuple[Computation, Computation | None]:
     """The part that was lowered, and the part that waits for its results."""
 
@@ -216,6 +222,8 @@ def _split(graph: LoweredGraph, whole: Computation) -> tuple[Computation, Comput
     # Sizes that cross as tensors stay readable, so that no further plan is needed to read them.
     # So do floats that were read before, or an op that needs two would ask for them in turn.
     known = {*graph.needed_values, *graph.pinned}
+    # The gradients of all while loops get their counts at once, rather than by a plan for each.
+    known.update(v for v in crossing if _counts_passes(v))
     read = frozenset(v for v in crossing if v in known or v.type.known is not None)
     return Computation(whole.inputs, crossing), Computation(
         crossing, whole.outputs, whole.updates, read, to_host=whole.to_host
