@@ -45,6 +45,7 @@ class Backend:
 
     program_type: ClassVar[type[Program] | None] = None
     """What takes users' feeds, if the usual `Program` will not do."""
+    convolves_in_place: ClassVar[bool] = False
 
     def __init__(self, name: str, xp: Any) -> None:
         self.name = name

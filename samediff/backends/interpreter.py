@@ -105,7 +105,7 @@ class _Plan:
             arrays,
             context.default_float,
             training=context.training,
-            claims=context.backend.claims,
+            backend=context.backend,
         )
         self.specialization: Specialization = found
         self.rest = Function(found.rest, context) if found.rest else None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -28,7 +28,14 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.sources import structural_zero
 from samediff.ops.primitives.views import expand
 
-Claims: TypeAlias = Callable[[AnyOp, Mapping[str, Any]], bool]
+
+class Abilities(Protocol):
+    """What a plan has to know of its back end."""
+
+    @property
+    def convolves_in_place(self) -> bool: ...
+
+    def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool: ...
 
 
 class LoweredGraph(Graph):
@@ -49,10 +56,11 @@ class LoweredGraph(Graph):
         *,
         training: bool,
         plans_bodies: bool,
-        claims: Claims,
+        backend: Abilities,
     ) -> None:
         super().__init__(default_float, training=training)
-        self.is_planning, self._claims = True, claims
+        self.is_planning, self._claims = True, backend.claims
+        self.convolves_in_place = backend.convolves_in_place
         self.plans_bodies, self.has_planned_bodies = plans_bodies, False
         self.deferred: set[Node] = set()
         self.waiting: set[SDVariable] = set()

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from samediff.compiler.liveness import drop_unused
-from samediff.compiler.lowering import Claims, LoweredGraph
+from samediff.compiler.lowering import Abilities, LoweredGraph
 from samediff.compiler.verification import Requirement, require_alike
 from samediff.errors import ShapeError
 from samediff.graph import sizes
@@ -109,10 +109,10 @@ def specialize(
     default_float: DType,
     *,
     training: bool,
-    claims: Claims,
+    backend: Abilities,
 ) -> Specialization:
     graph = LoweredGraph(
-        default_float, training=training, plans_bodies=computation.plans_bodies, claims=claims
+        default_float, training=training, plans_bodies=computation.plans_bodies, backend=backend
     )
     named: dict[Symbol, tuple[Size, SDVariable]] = {}
     given: dict[SDVariable, SDVariable] = {}

@@ -55,6 +55,8 @@ class Graph:
         source: The declared node that new nodes derive from.
         stream: What new random nodes draw from.
         inferred: On a root, the result types of subgraphs.
+        convolves_in_place: On a plan's root, whether products can read patches where they lie.
+            Images then do best with their channels last.
         pinned: On a plan's root, the values of the inputs that it holds for only.
         replacements: On a root, each variable that `replace` was called for, with its successor.
         users: On a root, the index that `replace` keeps.
@@ -71,6 +73,7 @@ class Graph:
         self.source: Node | None = None
         self.stream: Stream | None = None
         self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
+        self.convolves_in_place = False
         self.pinned: dict[SDVariable, Array] = {}
         self.replacements: list[tuple[SDVariable, SDVariable]] = []
         self.users: Users | None = None

@@ -63,6 +63,10 @@ class Extent:
     scales: Sequence[Size | None]
 
 
+class Start:
+    """An argument that is the first row of the block."""
+
+
 @attrs.frozen
 class Record:
     """An argument that is the place where a `checked` node reports its failure."""
@@ -70,7 +74,7 @@ class Record:
     node: Node
 
 
-Argument: TypeAlias = Size | Pointer | Extent | Record
+Argument: TypeAlias = Size | Pointer | Extent | Start | Record
 
 
 @attrs.define(eq=False)
