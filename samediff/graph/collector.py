@@ -12,12 +12,12 @@ _NEVER = 2**30
 @contextlib.contextmanager
 def postponing_full_collections() -> Iterator[None]:
     """Young garbage is still collected, and a full collection that falls due follows afterwards."""
-    *young, oldest = gc.get_threshold()
+    young, middle, oldest = gc.get_threshold()
     if oldest == _NEVER:  # An outer use, or one on another thread, will put it back.
         yield
         return
     try:
-        gc.set_threshold(*young, _NEVER)
+        gc.set_threshold(young, middle, _NEVER)
         yield
     finally:
-        gc.set_threshold(*gc.get_threshold()[:2], oldest)
+        gc.set_threshold(young, middle, oldest)
