@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 from samediff import SameDiff, ops
+from samediff.backends.native import region
 from samediff.backends.native.pool import shared_pool
 from tests.cuda import stand_in
 
@@ -112,9 +113,10 @@ def sd64(backend):
 
 @pytest.fixture
 def native_calls(monkeypatch):
-    """Grows by one for each entry into native code."""
-    calls, enter = [], shared_pool().run
+    """Grows by one for each entry into native code, apart from work on constants when planning."""
+    calls, enter, prepare = [], shared_pool().run, region._run_once
     monkeypatch.setattr(shared_pool(), "run", lambda arrays: calls.append(1) or enter(arrays))
+    monkeypatch.setattr(region, "_run_once", lambda *arguments: prepare(*arguments) or calls.pop())
     return calls
 
 

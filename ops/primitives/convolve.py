@@ -103,7 +103,9 @@ def convolve(x: Operand, kernel: Operand, geometry: Geometry) -> SDVariable:
     x.graph.facts.equal(x.sizes[0], 1)
     if is_depthwise(geometry, kernel.sizes):
         return sum_of_taps(x, kernel, geometry)
-    products = Products.of(geometry, x.sizes, kernel.sizes)
+    products = Products.of(
+        geometry, x.sizes, kernel.sizes, in_place=x.graph.root.convolves_in_place
+    )
     shape = geometry.result_shape(x.sizes, kernel.sizes)
     return products.tensor(products.multiply(products.filters(kernel), products.columns(x)), shape)
 
@@ -149,7 +151,8 @@ def convolve_for_kernel(x: Operand, y: Operand, geometry: Geometry, shape: Shape
     if geometry.channels_last and is_depthwise(geometry, shape):
         return sum_over_places(x, y, geometry, shape)
     # The gradient of each slice should take no more room than its patches.
-    products = Products.of(geometry, x.sizes, shape, typical(shape[0]) // geometry.groups)
+    least, in_place = typical(shape[0]) // geometry.groups, x.graph.root.convolves_in_place
+    products = Products.of(geometry, x.sizes, shape, least, in_place=in_place)
     # This way round, it is the smaller operand that has to be transposed.
     parts = contract(products.columns(x), swap_last_axes(products.matrices(y)))
     total = reduce(parts, "sum", [*range(len(products.sliced))])

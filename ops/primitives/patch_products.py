@@ -13,7 +13,6 @@ from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.views import (
     expand,
     merge_axes,
-    move_axis,
     permute,
     regroup,
     swap_last_axes,
@@ -44,14 +43,25 @@ class Products:
     across: tuple[int, ...]
 
     @classmethod
-    def of(cls, geometry: Geometry, shape: Shape, kernel: Shape, least: int = 0) -> Products:
-        """A product has `least` columns or more, and enough to fill its vectors."""
+    def of(
+        cls,
+        geometry: Geometry,
+        shape: Shape,
+        kernel: Shape,
+        least: int = 0,
+        *,
+        in_place: bool = False,
+    ) -> Products:
+        """A product has `least` columns or more, and enough to fill its vectors.
+
+        Patches that are read `in_place` take no room, so they need no slices.
+        """
         sizes, places = geometry.patches_shape(shape, kernel[2:]), tuple(range(2, len(shape)))
 
         def is_wide(axes: Sequence[int]) -> bool:
             return typical(product(sizes[axis] for axis in axes)) >= max(least, _LEAST_COLUMNS)
 
-        is_one_matrix = geometry.channels_last and product(kernel[2:]) == 1
+        is_one_matrix = geometry.channels_last and (in_place or product(kernel[2:]) == 1)
         if is_one_matrix or not is_wide(places):
             return cls(geometry, sizes, (), (0, *places))
         if is_wide(places[1:]) and typical(product(sizes[1:])) > _MOST_CACHED:
@@ -112,7 +122,14 @@ class Products:
         """The inverse of `filters`, for a single slice."""
         if not self.geometry.channels_last:
             return regroup(filters, shape)
-        return move_axis(regroup(filters, (shape[0], *shape[2:], shape[1])), len(shape) - 1, 1)
+        groups, outputs, channels, *space = self._split(shape, 0)
+        stored = regroup(swap_last_axes(filters), (groups, *space, channels, outputs))
+        if groups == 1:  # Then no reshaping comes between this permutation and the user's.
+            stored = regroup(stored, stored.sizes[1:])
+            return permute(stored, [len(space) + 1, len(space), *range(len(space))])
+        return merge_axes(
+            permute(stored, [0, len(shape), len(space) + 1, *range(1, len(space) + 1)]), 0
+        )
 
     def multiply(self, a: SDVariable, b: SDVariable) -> SDVariable:
         if not self.geometry.channels_last:

@@ -4,10 +4,12 @@ from samediff.errors import ShapeError
 from samediff.graph.dtypes import FLOATS
 from samediff.graph.op import composite
 from samediff.graph.signature import Name, Operand
+from samediff.graph.sizes import Shape, product, typical
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.primitives.convolve import Geometry, convolve
+from samediff.ops.primitives.memory_order import has_channels_last
 from samediff.ops.primitives.views import expand, merge_axes, regroup, with_size
 from samediff.ops.spatial.sliding import (
     Margins,
@@ -41,6 +43,16 @@ def with_bias(y: SDVariable, bias: SDVariable | None, channels_last: bool) -> SD
     axis = y.rank - 1 if channels_last else 1
     require_shape("bias", bias, (y.sizes[axis],))
     return y + regroup(bias, (*bias.sizes, *[1] * (y.rank - 1 - axis)))
+
+
+def suits_channels_last(x: SDVariable, kernel: Shape, groups: int) -> bool:
+    """Vectors then run along the filters of a group, or along the channels if each has one."""
+    if not x.graph.root.convolves_in_place:
+        return False
+    if kernel[1] == 1 and groups > 1:
+        return has_channels_last(x) and groups > _FEW
+    is_one_product = product(kernel[2:]) == 1  # Either way round, so it may stay as it lies.
+    return typical(kernel[0]) > _FEW * groups and (not is_one_product or has_channels_last(x))
 
 
 def _repeated(x: SDVariable, count: int, channels_last: bool) -> SDVariable:
@@ -80,10 +92,12 @@ def _convolution(
         # With each channel repeated for its filters, the convolution is a depthwise one.
         x, groups = _repeated(x, outputs // groups, channels_last), outputs
     even = even_padding(margins)
-    geometry = Geometry(strides, even or (0,) * rank, dilations, groups, bool(channels_last))
+    is_last = bool(channels_last) or suits_channels_last(x, kernel.sizes, groups)
+    geometry = Geometry(strides, even or (0,) * rank, dilations, groups, is_last)
     if even is None:
         x = geometry.from_memory(with_margins(geometry.to_memory(x), in_memory(margins, geometry)))
-    return with_bias(geometry.to_memory(convolve(x, kernel, geometry)), bias, channels_last)
+    y = from_channels_first(convolve(x, kernel, geometry), channels_last)
+    return with_bias(y, bias, channels_last)
 
 
 @composite(dtypes=FLOATS)

@@ -1,18 +1,32 @@
 """Max and average pooling."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from samediff.graph.dtypes import FLOATS, NUMBERS
 from samediff.graph.op import composite
 from samediff.graph.signature import Name, Operand
 from samediff.graph.variable import SDVariable
+from samediff.ops.primitives.memory_order import has_channels_last
 from samediff.ops.spatial.pooling_windows import Pool
 from samediff.ops.spatial.sliding import Padding, PerAxis, from_channels_first, to_channels_first
 
 
-def _pool(x: SDVariable, rank: int, channels_last: bool, *settings: Any) -> Pool:
-    pool = Pool.over(to_channels_first(x, channels_last, rank), *settings)
-    return pool.before_channels() if channels_last else pool
+def _pooled(
+    x: SDVariable,
+    rank: int,
+    channels_last: bool,
+    settings: Sequence[Any],
+    method: Callable[[Pool, SDVariable], SDVariable],
+) -> SDVariable:
+    first = to_channels_first(x, channels_last, rank)
+    pool = Pool.over(first, *settings)
+    if channels_last:
+        return method(pool.before_channels(), x)
+    if has_channels_last(x):
+        return to_channels_first(method(pool.before_channels(), from_channels_first(x, True)), True)
+    return method(pool, x)
 
 
 @composite(dtypes=NUMBERS)
@@ -28,8 +42,7 @@ def max_pool1d(
     name: Name = None,
 ) -> SDVariable:
     """As `max_pool2d`, on (batch, channels, length)."""
-    pool = _pool(x, 1, channels_last, size, stride, padding, dilation, ceil_mode)
-    return pool.max(x)
+    return _pooled(x, 1, channels_last, (size, stride, padding, dilation, ceil_mode), Pool.max)
 
 
 @composite(onnx_name="MaxPool", tensorflow_name="MaxPool", dtypes=NUMBERS)
@@ -58,8 +71,7 @@ def max_pool2d(
     >>> SameDiff().cnn.max_pool2d([[[[1.0, 7.0, 2.0], [4.0, 3.0, 9.0]]]], 2).eval().tolist()
     [[[[7.0]]]]
     """
-    pool = _pool(x, 2, channels_last, size, stride, padding, dilation, ceil_mode)
-    return pool.max(x)
+    return _pooled(x, 2, channels_last, (size, stride, padding, dilation, ceil_mode), Pool.max)
 
 
 @composite(tensorflow_name="MaxPool3D", dtypes=NUMBERS)
@@ -75,8 +87,7 @@ def max_pool3d(
     name: Name = None,
 ) -> SDVariable:
     """As `max_pool2d`, on (batch, channels, depth, height, width)."""
-    pool = _pool(x, 3, channels_last, size, stride, padding, dilation, ceil_mode)
-    return pool.max(x)
+    return _pooled(x, 3, channels_last, (size, stride, padding, dilation, ceil_mode), Pool.max)
 
 
 @composite(dtypes=NUMBERS)
@@ -125,8 +136,8 @@ def avg_pool1d(
     >>> SameDiff().cnn.avg_pool1d([[[1.0, 2.0, 6.0]]], 2, ceil_mode=True).eval().tolist()
     [[[1.5, 6.0]]]
     """
-    pool = _pool(x, 1, channels_last, size, stride, padding, dilation, ceil_mode)
-    return pool.mean(x, count_include_pad)
+    mean = partial(Pool.mean, counts_padding=count_include_pad)
+    return _pooled(x, 1, channels_last, (size, stride, padding, dilation, ceil_mode), mean)
 
 
 @composite(
@@ -149,8 +160,8 @@ def avg_pool2d(
     The padding counts as zeros, as in PyTorch. Without `count_include_pad` it is left out, as in
     TensorFlow. What `ceil_mode` adds beyond the padding never counts.
     """
-    pool = _pool(x, 2, channels_last, size, stride, padding, dilation, ceil_mode)
-    return pool.mean(x, count_include_pad)
+    mean = partial(Pool.mean, counts_padding=count_include_pad)
+    return _pooled(x, 2, channels_last, (size, stride, padding, dilation, ceil_mode), mean)
 
 
 @composite(tensorflow_name="AvgPool3D", dtypes=FLOATS, converts_integers=True)
@@ -167,5 +178,5 @@ def avg_pool3d(
     name: Name = None,
 ) -> SDVariable:
     """As `avg_pool2d`, on (batch, channels, depth, height, width)."""
-    pool = _pool(x, 3, channels_last, size, stride, padding, dilation, ceil_mode)
-    return pool.mean(x, count_include_pad)
+    mean = partial(Pool.mean, counts_padding=count_include_pad)
+    return _pooled(x, 3, channels_last, (size, stride, padding, dilation, ceil_mode), mean)

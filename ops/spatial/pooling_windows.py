@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+import operator
 from collections.abc import Sequence
 
 import attrs
@@ -17,10 +21,10 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.arithmetic import maximum
 from samediff.ops.elementwise.logic import isnan, where
 from samediff.ops.gradient_support import stop_gradient
-from samediff.ops.primitives.patches import patches, span, unpatch
+from samediff.ops.primitives.patches import patches, patches_shape, span, unpatch
 from samediff.ops.primitives.reduce import Reduction, neutral_element, reduce
 from samediff.ops.primitives.sources import iota
-from samediff.ops.primitives.views import expand, move_axis, regroup
+from samediff.ops.primitives.views import expand, move_axis, regroup, unwindow, window
 from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
@@ -33,6 +37,8 @@ from samediff.ops.spatial.sliding import (
     with_margins,
     without_margins,
 )
+
+_MOST_TAPS = 16
 
 
 def _overhang(length: Size, margin: tuple[Size, Size], reach: Size, stride: int) -> Size:
@@ -90,6 +96,31 @@ class Pool:
         kept = windows.rank - len(self.kernel)
         return regroup(reduce(windows, kind, range(kept, windows.rank)), windows.sizes[:kept])
 
+    def taps(self, x: SDVariable, outside: float) -> list[SDVariable] | None:
+        """A view for each place in a small window, with a value for the margins.
+
+        Elementwise work on them makes one pass. That pays where vectors run along the channels.
+        """
+        count = product(self.kernel)
+        is_small = isinstance(count, int) and 0 < count <= _MOST_TAPS
+        if not (is_small and self.kernel[-1] == 1 and x.graph.root.convolves_in_place):
+            return None
+
+        def views(padded: SDVariable) -> list[SDVariable]:
+            kept = padded.rank - len(self.kernel)
+            shape = patches_shape(padded.sizes, self.kernel, self.strides, self.dilations)
+            places = itertools.product(*(range(x.graph.fixed(size)) for size in self.kernel))
+            starts = ((*[0] * kept, *map(operator.mul, place, self.dilations)) for place in places)
+            steps = (*[1] * kept, *self.strides)
+            return [window(padded, start, steps, shape[: padded.rank]) for start in starts]
+
+        taps = views(with_margins(x, self.margins))
+        if is_bare(self.margins) or outside == 0:
+            return taps
+        inside = expand.on(x.graph)(np.array(True), (*self._space(x)[:-1], 1))
+        masks = views(with_margins(inside, self.margins))
+        return [where(mask, tap, outside) for mask, tap in zip(masks, taps, strict=True)]
+
     def spread(self, y: SDVariable) -> SDVariable:
         """A value for each window, so that it broadcasts against them."""
         return regroup(y, (*y.sizes, *[1] * len(self.kernel)))
@@ -125,7 +156,10 @@ class Pool:
         return where(first == count, -1, first)
 
     def mean(self, x: SDVariable, counts_padding: bool) -> SDVariable:
-        total = self.reduced(self.windows(x), "sum")
+        taps = self.taps(x, 0)
+        total = (
+            functools.reduce(operator.add, taps) if taps else self.reduced(self.windows(x), "sum")
+        )
         left_out = self.overhang if counts_padding else self.margins
         if is_bare(left_out):
             return total / product(self.kernel)
@@ -151,6 +185,8 @@ def window_max(
 ) -> SDVariable:
     """The maximum of each patch plus the offsets. The first one takes the whole gradient."""
     pool = _pool(kernel, strides, dilations, margins)
+    if offsets is None and (taps := pool.taps(x, neutral_element("max", x.dtype))):
+        return functools.reduce(maximum, taps)
     return pool.reduced(pool.candidates(x, offsets), "max")
 
 
@@ -167,8 +203,18 @@ def _window_max_diff(
 ) -> Gradients:
     pool, count = _pool(kernel, strides, dilations, margins), product(kernel)
     place = regroup(iota.on(x.graph)(count, INT32), kernel)
-    is_maximum = pool.is_maximum(stop_gradient(x), out, offsets)
-    first = pool.reduced(where(is_maximum, place, count), "min")
+    # NaN in the margins equals nothing, and NaN in the input is told from it by a second view.
+    taps = None if offsets is not None else pool.taps(stop_gradient(x), math.nan)
+    if taps:
+        first = expand.on(x.graph)(np.array(len(taps), INT32), out.sizes)
+        plain = pool.taps(stop_gradient(x), 0) or []
+        for number, (tap, own) in reversed(list(enumerate(zip(taps, plain, strict=True)))):
+            first = where((tap == out) | isnan(own), number, first)
+        if tuple(strides) == tuple(kernel) and set(pool.dilations) == {1}:
+            return _side_by_side(pool, x, place, first, grad), None
+    else:
+        is_maximum = pool.is_maximum(stop_gradient(x), out, offsets)
+        first = pool.reduced(where(is_maximum, place, count), "min")
     # An axis along which no window reaches, such as the channels, stays the last in memory.
     last = x.rank + len(kernel) - 1
     inner = x.rank - 1 if kernel[-1] == 1 else last
@@ -177,3 +223,20 @@ def _window_max_diff(
     chosen = move_axis(where(place == first, grad, 0), last, inner)
     padded = unpatch(chosen, strides, pool.dilations, grown(x.sizes, margins))
     return without_margins(padded, margins), chosen
+
+
+def _side_by_side(
+    pool: Pool, x: SDVariable, place: SDVariable, first: SDVariable, grad: SDVariable
+) -> SDVariable:
+    """The gradient of windows that tile `x`, computed in the order in which `x` lies."""
+    kept, space = grad.sizes[: -place.rank], grad.sizes[-place.rank :]
+
+    def interleaved(outer: Shape, inner: Shape) -> Shape:
+        return tuple(itertools.chain(*zip(outer, inner, strict=True)))
+
+    ones = (1,) * place.rank
+    first, grad = (regroup(v, (*kept, *interleaved(space, ones))) for v in (first, grad))
+    chosen = where(regroup(place, interleaved(ones, pool.kernel)) == first, grad, 0)
+    tiled = regroup(chosen, (*kept, *map(operator.mul, space, pool.kernel)))
+    padded = unwindow(tiled, [0] * x.rank, [1] * x.rank, grown(x.sizes, pool.margins))
+    return without_margins(padded, pool.margins)

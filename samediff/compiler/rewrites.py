@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from samediff.autodiff.gradients import is_structural_zero
+from samediff.compiler.channels_last import in_memory_order
 from samediff.graph.dtypes import FLOAT32, FLOATS, HALVES, DType
 from samediff.graph.op import AnyOp
 from samediff.graph.sizes import Shape, never_negative
@@ -68,7 +69,8 @@ def simplify(
     for rule in _RULES[op]:
         if (replacement := rule(**op.signature.arguments(inputs, attributes))) is not None:
             return expand(replacement, result.shape or ()) if op.is_elementwise else replacement
-    return None
+    is_wanted = bool(inputs) and inputs[0].graph.root.convolves_in_place
+    return in_memory_order(op, inputs, attributes, result) if is_wanted else None
 
 
 def _rewrites(*ops: AnyOp) -> Callable[[_R], _R]:

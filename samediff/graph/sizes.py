@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, overload
 
 _serials = itertools.count()
-_LONGEST_KEY = 200
+_LONGEST_KEY = 400
 _MOST_QUOTIENT_TERMS = 64
 
 # Planning does the same arithmetic on the same few sizes for each node.
@@ -202,6 +202,13 @@ def floor_divide(a: Size, b: Size) -> Size:
         return 0
     if isinstance(a, int) and isinstance(b, int):
         return a // b
+    terms = dict(_terms(a))
+    constant = terms.pop((), 0)
+    match list(terms.items()):
+        # Dividing twice as once keeps the sizes in a strided network short.
+        case [((_Call(arguments=(x, int(c))) as call,), 1)] if call.function is floor_divide:
+            if isinstance(b, int) and b > 1 and c > 0:
+                return floor_divide(x + constant * c, c * b)
     return _long_division(a, b)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from samediff.backends.native import control_tasks, line_tasks
@@ -10,6 +10,7 @@ from samediff.backends.native.codegen.iota import IotaKernel
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import tasks_for
 from samediff.backends.native.matmul_tasks import Packed, Product
+from samediff.backends.native.matrices import Matrices, is_swap
 from samediff.backends.native.tasks import Pointer, Task, Work
 from samediff.backends.native.transpose_tasks import transposing
 from samediff.backends.regions.buffers import Buffer, View
@@ -25,6 +26,7 @@ from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.running import accumulate, recurrence
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import untake
+from samediff.ops.primitives.views import regroup
 
 _LEAST_ROW = 8  # Shorter ones are not worth sorting.
 
@@ -35,20 +37,21 @@ class TaskBuilder(Builder[Work]):
         views: Mapping[SDVariable, View],
         target: Target,
         registers: Iterator[int],
+        constants: Collection[SDVariable] = (),
         around: TaskBuilder | None = None,
     ) -> None:
         super().__init__(views, protects=around is None)
         self.target = target
         self.registers = registers
         self.invariant: set[Buffer] = set()
-        self._around = around
+        self._constants, self._around = constants, around
         self._packed: dict[tuple[View, int], Packed] = {}
 
     def inner(
         self, views: Mapping[SDVariable, View], invariant: Sequence[View] = ()
     ) -> TaskBuilder:
         """The builder for a body. For a loop, `invariant` is what stays the same in all passes."""
-        builder = TaskBuilder(views, self.target, self.registers, self)
+        builder = TaskBuilder(views, self.target, self.registers, around=self)
         builder.invariant = {view.buffer for view in invariant}
         return builder
 
@@ -57,11 +60,24 @@ class TaskBuilder(Builder[Work]):
         return [task] if task else tasks_for(loop, self.target)
 
     def _contract(self, node: Node) -> None:
-        a, b = map(self.view, node.inputs)
-        product = Product(a, b, self.target)
+        a, b = self._matrices(node.inputs[0]), self.view(node.inputs[1])
+        product = Product(a, b, self.target, b_is_constant=node.inputs[1] in self._constants)
         packed = self._pack(product, b) if product.needs_packing else product.in_place()
         self.block.work += product.tasks(packed)
         self.views[node.output] = product.result
+
+    def _matrices(self, variable: SDVariable) -> Matrices:
+        """Where a reshaping would need a copy, they are read from what it reshapes."""
+        merged, is_swapped = variable, False
+        if merged.node and merged not in self.views and is_swap(merged.node):
+            merged, is_swapped = merged.node.inputs[0], True
+        if merged.node and merged not in self.views and merged.op is regroup:
+            source = self.view(merged.node.inputs[0])
+            are_patches = merged.node.inputs[0] in self._repeating
+            found = Matrices.within(source, merged.sizes, are_patches=are_patches)
+            if found is not None:
+                return found.transposed if is_swapped else found
+        return Matrices.of(self.view(variable))
 
     def _pack(self, product: Product, b: View) -> Packed:
         if self._around and b.buffer in self.invariant:

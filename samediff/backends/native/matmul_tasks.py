@@ -10,9 +10,10 @@ import attrs
 from samediff.backends.native.codegen.matmul import MatmulKernel, PackKernel
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import clear_chunk
+from samediff.backends.native.matrices import Matrices
 from samediff.backends.native.nest import is_multiple
 from samediff.backends.native.partials import Partial
-from samediff.backends.native.tasks import Argument, Axis, Extent, Pointer, Task, footprint
+from samediff.backends.native.tasks import Argument, Axis, Extent, Pointer, Start, Task, footprint
 from samediff.backends.regions.buffers import Buffer, View
 from samediff.compiler.layout import Layout
 from samediff.graph.dtypes import DType
@@ -23,6 +24,7 @@ Cut: TypeAlias = Literal["batch", "m", "n", "k"]
 _LEAST_BLOCK = 48  # A multiple of every tile's rows.
 _MOST_PARTIAL_BYTES = 128 * 1024  # Up to here, each thread may sum a result of its own.
 _CACHED_BYTES = 512 * 1024  # What stays in a core's second-level cache beside other data.
+_MOST_IMAGE_BYTES = 1024 * 1024
 _LONGEST_UNPACKED_ROW = 1024  # In bytes. Rows further apart compete for the same cache sets.
 
 
@@ -36,6 +38,16 @@ class Packed:
     panel_stride: Size
     batch_strides: Shape
     footprint: object
+
+
+@attrs.frozen
+class _Way:
+    """One way to cut a product: the steps of A, B and C, and the rows or depth in each."""
+
+    axis: Axis
+    steps: tuple[Size, Size, Size]
+    scale: Size = 1
+    counts_rows: bool = False
 
 
 def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
@@ -58,10 +70,10 @@ def _batch_extents(batch: Sequence[Size]) -> list[Argument]:
 class Product:
     """``a @ b`` into a new buffer. The caller provides `b` as `packed` asks."""
 
-    def __init__(self, a: View, b: View, target: Target) -> None:
-        self._a, self._b, self._target = a, b, target
+    def __init__(self, a: Matrices, b: View, target: Target, *, b_is_constant: bool) -> None:
+        self._a, self._b, self._target, self._b_is_constant = a, b, target, b_is_constant
         self._dtype = a.buffer.dtype
-        *batch, self._m, self._k = a.layout.shape
+        batch, self._m, self._k = a.batch.shape, product(a.rows.shape), product(a.depth.shape)
         self._n = b.layout.shape[-1]
         self._batch_axes = [axis for axis, size in enumerate(batch) if size != 1]
         self._batch = tuple(batch[axis] for axis in self._batch_axes)
@@ -77,10 +89,12 @@ class Product:
         m, n, k = self._m, self._n, self._k
         if self._batch:
             return "batch"
-        if self._a.layout.strides[-1] != 1:
+        a = self._a
+        if a.depth.strides[-1] != 1:
             # With a transposed A it is a weight's gradient, whose k counts the examples. Cut along
             # them, it joins the stage that made its operands; cut along m, that of its updater.
-            is_small = isinstance(m * n, int) and self._bytes(m, n) <= _MOST_PARTIAL_BYTES
+            limit = _MOST_PARTIAL_BYTES if a.images is None else _CACHED_BYTES
+            is_small = isinstance(m * n, int) and self._bytes(m, n) <= limit
             is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK)
             return "k" if is_small and is_long and not self.needs_packing else "m"
         # Large weights are shared out, so that each thread reads only its own part of them.
@@ -89,7 +103,15 @@ class Product:
     @property
     def needs_packing(self) -> bool:
         *_, depth_stride, column_stride = self._b.layout.strides
-        return column_stride != 1 or abs(self._bytes(depth_stride)) > _LONGEST_UNPACKED_ROW
+        is_free = self._b_is_constant and self._streams_b
+        return (
+            is_free or column_stride != 1 or abs(self._bytes(depth_stride)) > _LONGEST_UNPACKED_ROW
+        )
+
+    @property
+    def _streams_b(self) -> bool:
+        """Whether B will come from beyond the second-level cache."""
+        return not self._batch and self._bytes(self._k, self._n) > _CACHED_BYTES // 4
 
     def _batch_strides(self, layout: Layout) -> Shape:
         return tuple(layout.strides[axis] for axis in self._batch_axes)
@@ -142,51 +164,79 @@ class Product:
         return task, Packed(buffer, 0, width, width * depth, steps, None)
 
     def tasks(self, b: Packed) -> list[Task]:
-        a, c, cut = self._a.layout, self.result.layout, self._cut
-        sizes: dict[Cut, Size] = {"m": self._m, "n": self._n, "k": self._k}
-        batch_strides = self._batch_strides(a), b.batch_strides, self._batch_strides(c)
-        steps: dict[Cut, Sequence[Size]] = {
-            "m": (a.strides[-2], 0, c.strides[-2]),
-            "n": (0, b.panel_stride // self._width, 1),
-            "k": (a.strides[-1], b.depth_stride, 0),
-            "batch": [strides[0] for strides in batch_strides if strides],
-        }
-        a_step, b_step, c_step = steps[cut]
-        result = Pointer(self.result.buffer, 0, [c_step], footprint(c), reads=False, writes=True)
+        a, c, cut = self._a, self.result.layout, self._cut
+        batch_strides = self._batch_strides(a.batch), b.batch_strides, self._batch_strides(c)
+        ways = self._ways(b)
+        a_steps, b_steps, c_steps = zip(*(way.steps for way in ways), strict=True)
+        result = Pointer(self.result.buffer, 0, c_steps, footprint(c), reads=False, writes=True)
         chunks, preparations, after = Symbol(), [], []
         if cut == "k":
             partial = Partial(self.result, "sum", size_of(chunks), self._dtype)
-            result = Pointer(partial.buffer, 0, [0], writes=True, chunk_stride=partial.stride)
+            result = Pointer(partial.buffer, 0, c_steps, writes=True, chunk_stride=partial.stride)
             preparations, after = [clear_chunk(partial, self._target)], [partial.combine()]
         arguments: list[Argument] = [
-            *(Extent(size, [1]) if name == cut else size for name, size in sizes.items()),
+            *(
+                Extent(size, [way.scale if name == cut else None for way in ways])
+                for name, size in {"m": self._m, "n": self._n, "k": self._k}.items()
+            ),
             int(cut == "k"),
-            Pointer(self._a.buffer, a.offset, [a_step], footprint(a)),
-            *a.strides[-2:],
-            Pointer(b.buffer, b.offset, [b_step], b.footprint),
+            Pointer(a.buffer, a.offset, a_steps, a.footprint),
+            Start([way.counts_rows for way in ways]),
+            *(size for side in (a.rows, a.depth) for size in (*side.shape[1:], *side.strides)),
+            Pointer(b.buffer, b.offset, b_steps, b.footprint),
             b.depth_stride,
             b.panel_stride,
             result,
-            c.strides[-2],
+            self._n,
             *_batch_extents(self._batch),
             *(stride for strides in batch_strides for stride in strides),
         ]
-        is_ragged = not is_multiple(self._n, self._width)
-        kernel = MatmulKernel(self._dtype, self._rows, self.vectors, is_ragged, len(self._batch))
+        kernel = MatmulKernel(
+            self._dtype,
+            self._rows,
+            self.vectors,
+            not is_multiple(self._n, self._width),
+            len(self._batch),
+            len(a.rows.shape),
+            len(a.depth.shape),
+            prefetches=self._streams_b and b.depth_stride == self._width,
+        )
         padded = ceil_divide(self._n, self._width) * self._width
         work = product((*self._batch, self._m, padded, self._k + 8)) * (
             16 // self._target.lanes(self._dtype)
         )
-        return [Task(kernel, arguments, [self._axis()], work, (), preparations, chunks), *after]
+        return [
+            Task(kernel, arguments, [way.axis for way in ways], work, (), preparations, chunks),
+            *after,
+        ]
 
-    def _axis(self) -> Axis:
+    def _ways(self, b: Packed) -> list[_Way]:
+        """Patches are best cut by images, which lets the product join the stage that made them."""
+        a, n = self._a, self._n
         if self._cut == "batch":
-            return Axis(self._batch[0])
+            layouts = a.batch, self.result.layout
+            left, result = (self._batch_strides(layout)[0] for layout in layouts)
+            return [_Way(Axis(self._batch[0]), (left, b.batch_strides[0], result))]
         if self._cut == "n":
-            return Axis(self._n, self._width, self._width)
+            axis = Axis(n, self._width, self._width)
+            return [_Way(axis, (0, b.panel_stride // self._width, 1))]
+        whole = self._k if self._cut == "k" else self._m
+        count, stride = a.images or (whole, 0)
+        each = whole // count
+        has_images = stride != 0 and count * each == whole and typical(each) >= _LEAST_BLOCK
         if self._cut == "k":
-            return Axis(self._k, 1, _LEAST_BLOCK)
+            if not has_images:
+                (count, *inner), stride = a.depth.shape, a.depth.strides[0]
+                each = product(inner)
+            axis = Axis(count, 1, ceil_divide(_LEAST_BLOCK, max(typical(each), 1)))
+            return [_Way(axis, (stride, each * b.depth_stride, 0), each)]
         # Each block goes through all of B, which has to pay off if B comes from further away.
-        return Axis(
-            self._m, 2, _LEAST_BLOCK * (1 if self._bytes(self._k, self._n) <= _CACHED_BYTES else 4)
-        )
+        is_cached = self._bytes(self._k, n) <= _CACHED_BYTES
+        axis = Axis(whole, 2, _LEAST_BLOCK * (1 if is_cached else 4))
+        # Rows of several levels lie at no fixed step, so the kernel is told where to start.
+        counts_rows = len(a.rows.shape) > 1
+        by_rows = _Way(axis, (0 if counts_rows else a.rows.strides[0], 0, n), 1, counts_rows)
+        fits = is_cached and self._bytes(stride + each * n) <= _MOST_IMAGE_BYTES
+        if has_images and fits and count * stride == a.buffer.size:
+            return [_Way(Axis(count), (stride, 0, each * n), each), by_rows]
+        return [by_rows]

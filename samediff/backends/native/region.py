@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -12,17 +13,21 @@ from samediff import interrupts
 from samediff.backends.backend import Run
 from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.codegen.machine import Outcome, Register, TableWord
+from samediff.backends.native.constant_work import constant_variables, take_constant_work
 from samediff.backends.native.jit import shared_jit
 from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.stages import schedule
 from samediff.backends.native.table import Table
+from samediff.backends.native.tasks import Work
 from samediff.backends.observing import current_observer, span
-from samediff.backends.regions.buffers import View
+from samediff.backends.regions.buffers import Block, View
 from samediff.compiler.specialization import Computation
 from samediff.errors import SameDiffError
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
 from samediff.graph.sizes import SizeValues
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import nodes_for
 from samediff.ops.checks import failure
 
 _LEAST_ALIGNED = 2**15
@@ -39,8 +44,13 @@ class Region:
             (v, View.new(v.dtype, v.sizes, next(registers)).buffer) for v in computation.outputs
         ]
         updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
-        block = TaskBuilder(inputs, shared_jit().target, registers).compute(outputs, updates)
-        self._table = Table(list(schedule(block)), 2 + len(inputs) + len(outputs), next(registers))
+        nodes = nodes_for(computation.results, inputs.__contains__)
+        constants = constant_variables(computation.inputs, nodes)
+        builder = TaskBuilder(inputs, shared_jit().target, registers, constants)
+        block, count = builder.compute(outputs, updates), next(registers)
+        given = {view.buffer: v.stored for v, view in inputs.items() if v.stored is not None}
+        self._kept = take_constant_work(block, given, functools.partial(_run_once, list(inputs)))
+        self._table = Table(list(schedule(block)), 2 + len(inputs) + len(outputs), count)
         self._arenas: list[Array] = []
 
     def bind(self, values: SizeValues) -> Run:
@@ -56,9 +66,9 @@ class Region:
             try:
                 arena = arenas.pop()
             except IndexError:
-                arena = self._new_arena(arena_bytes)
+                arena = _new_arena(self._table, arena_bytes)
             if len(arena) < arena_bytes:
-                arena = self._new_arena(arena_bytes)
+                arena = _new_arena(self._table, arena_bytes)
             outputs = [empty(shape, dtype) for shape, dtype in results]
             arguments = (words, arena, *arrays, *outputs)
             advance = enter if current_observer() is None else self._one_stage
@@ -89,12 +99,24 @@ class Region:
         finally:
             registers[Register.STEPS] = 0
 
-    def _new_arena(self, size: int) -> Array:
-        arena = aligned_empty((size,), np.dtype("uint8"))
-        arena[: self._table.header_bytes] = 0
-        return arena
-
     def _failure(self, arena: Array, values: SizeValues) -> SameDiffError:
         node, offset = next((n, at) for n, at in self._table.records.items() if arena[at])
         value = np.frombuffer(arena, node.output.dtype, 1, offset + 8).item()
         return failure(value, node.attributes_for(values)).at(node.declared)
+
+
+def _run_once(inputs: Sequence[SDVariable], block: Block[Work]) -> None:
+    """For work that reads only the constants among the inputs, and can neither fail nor pause."""
+    pool, count = shared_pool(), Register.FIRST_ARRAY + len(inputs)
+    table = Table(list(schedule(block)), 2 + len(inputs), count)
+    words, arena_bytes = table.bind({}, pool.lanes, pool.address)
+    arrays = (words if variable.stored is None else variable.stored for variable in inputs)
+    if words[TableWord.POOL]:
+        pool.wake()
+    pool.run((words, _new_arena(table, arena_bytes), *arrays))
+
+
+def _new_arena(table: Table, size: int) -> Array:
+    arena = aligned_empty((size,), np.dtype("uint8"))
+    arena[: table.header_bytes] = 0
+    return arena

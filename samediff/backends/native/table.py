@@ -18,7 +18,7 @@ from samediff.backends.native.codegen.machine import (
 )
 from samediff.backends.native.jit import Loaded, shared_jit
 from samediff.backends.native.stages import Item, Placed, Stage
-from samediff.backends.native.tasks import Argument, Command, Extent, Label, Pointer, Record
+from samediff.backends.native.tasks import Argument, Command, Extent, Label, Pointer, Record, Start
 from samediff.compiler.memory import ALIGNMENT
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
@@ -118,6 +118,8 @@ class Table:
         if isinstance(argument, Record):
             free = self._records_start + _RECORD_BYTES * len(self.records)
             return Register.ARENA, self.records.setdefault(argument.node, free), Counter.START, 0
+        if isinstance(argument, Start):
+            return Register.ZERO, 0, Counter.START, int(argument.along[member.cut or 0])
         if isinstance(argument, Extent):
             scale = None if member.cut is None else argument.scales[member.cut]
             if scale is not None:
@@ -137,7 +139,7 @@ class Table:
     def _address(self, pointer: Pointer) -> tuple[int, Size]:
         storage, offset = pointer.buffer.storage, pointer.offset * pointer.buffer.dtype.itemsize
         if storage.register is not None:
-            return storage.register, offset
+            return storage.register, storage.start + offset
         return Register.ARENA, self._arena.places[storage].offset + offset
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -63,8 +64,11 @@ class Extent:
     scales: Sequence[Size | None]
 
 
+@attrs.frozen
 class Start:
-    """An argument that is the first row of the block."""
+    """An argument that is the block's first row if the task is cut `along` an axis, and else 0."""
+
+    along: Sequence[bool]
 
 
 @attrs.frozen
@@ -136,9 +140,17 @@ Work: TypeAlias = Task | Control
 
 @functools.lru_cache(maxsize=1024)
 def footprint(layout: Layout) -> Hashable:
-    moving = (
-        pair
-        for pair in zip(layout.shape, layout.strides, strict=True)
-        if pair[0] != 1 and pair[1] != 0
-    )
+    """Axes that continue each other count as one, in whatever order they come."""
+    pairs = zip(layout.shape, layout.strides, strict=True)
+    moving = [(size, stride) for size, stride in pairs if size != 1 and stride != 0]
+    while pair := next(_continuing(moving), None):
+        outer, inner = (moving[axis] for axis in pair)
+        moving = [axis for i, axis in enumerate(moving) if i not in pair]
+        moving.append((outer[0] * inner[0], inner[1]))
     return layout.offset, frozenset(Counter(moving).items())
+
+
+def _continuing(axes: Sequence[tuple[Size, Size]]) -> Iterator[tuple[int, int]]:
+    for outer, inner in itertools.permutations(range(len(axes)), 2):
+        if axes[outer][1] == axes[inner][0] * axes[inner][1]:
+            yield outer, inner

@@ -17,6 +17,7 @@ class Buffer:
     """Memory for `size` elements and `slack` more.
 
     It lies in the arena, unless a `register` holds its address or it `lives_in` another buffer.
+    `start` is in bytes from the register's address.
     """
 
     dtype: DType
@@ -24,6 +25,7 @@ class Buffer:
     slack: Size = 0
     register: int | None = None
     lives_in: Buffer | None = None
+    start: int = 0
 
     @property
     def storage(self) -> Buffer:

@@ -175,6 +175,11 @@ class Value:
         arguments = value, *self._masked(value.type, mask)
         self.function.call(None, f"{name}.{value.type.suffix}.{self.type.suffix}", *arguments)
 
+    def prefetch(self) -> None:
+        """Start to bring the line into the second-level cache. Any address will do."""
+        reads, locality, is_data = (self.function.constant(I32, n) for n in (0, 2, 1))
+        self.function.call(None, "llvm.prefetch.p0", self, reads, locality, is_data)
+
     def _masked(self, type: Type, mask: Value | None) -> tuple[Value, Value, Value]:
         alignment = self.function.constant(I32, type.bits // 8)
         return self, alignment, self.function.constant(type.of("i1"), 1) if mask is None else mask

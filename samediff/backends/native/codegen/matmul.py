@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import attrs
 
-from samediff.backends.native.codegen.ir import Type, Value
+from samediff.backends.native.codegen.ir import I64, PTR, Type, Value
 from samediff.backends.native.codegen.kernel import KernelFunction, memory_element
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.codegen.transpose import load_transposed
@@ -13,16 +13,22 @@ from samediff.graph.dtypes import DType
 # Summing in blocks keeps a panel of B in cache, and the rounding error of a long sum small.
 _DEPTH_BLOCK = 256
 _REMAINDER_ROWS = 2
+_ROW_BLOCK = 480  # A multiple of every tile's rows.
+_LINE_BYTES = 64
+PREFETCH_C = False
 
 
 @attrs.frozen
 class MatmulKernel:
     """``C = A @ B``, or ``C += A @ B``, in tiles that stay in registers.
 
-    A may have any strides. B comes in panels that are one tile wide, and whose rows are contiguous.
+    The rows of A, and its depth, may each run over several levels with strides of their own. So
+    A can be the patches of an image, where they lie. B comes in panels that are one tile wide, and
+    whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early.
 
-    Arguments: m, n, k, whether to add; A and its strides along m and k; B, its stride along k and
-    that of its panels; C and its stride along m; the batch extents; the batch strides of A, B, C.
+    Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
+    extents of all levels but the outermost, and the strides; B, its stride along k and that of its
+    panels; C and its stride along m; the batch extents; the batch strides of A, B and C.
     """
 
     dtype: DType
@@ -30,9 +36,48 @@ class MatmulKernel:
     vectors: int
     is_ragged: bool
     batch_rank: int
+    row_levels: int = 1
+    depth_levels: int = 1
+    prefetches: bool = False
 
     def emit(self, target: Target) -> str:
         return _MatmulEmitter(self, target).emit()
+
+
+class _Side:
+    """The offsets along one side of A, for a block at a time. Several levels go into a table."""
+
+    def __init__(self, function: KernelFunction, levels: int, block: int) -> None:
+        self._function = function
+        self._extents, self.strides = function.integers(levels - 1), function.integers(levels)
+        self.table = function.emit(PTR, f"alloca i64, i64 {block}") if levels > 1 else None
+
+    def start(self, a: Value, element: str, first: Value, count: Value) -> Value:
+        """Begin a block, and give the address that its offsets are from."""
+        if self.table is None:
+            return a.at(element, first * self.strides[0])
+        inner = list(zip(self._extents, self.strides[1:], self.strides, strict=False))[::-1]
+        digits, offset = [], first.like(0)
+        for extent, stride, _ in inner:
+            higher = first.binary("udiv", extent.intrinsic("smax", 1))
+            digits.append(first - higher * extent)
+            offset, first = offset + digits[-1] * stride, higher
+        jumps = [outer - extent * stride for extent, stride, outer in inner]
+        with self._function.loop(0, count, 1, [offset + first * self.strides[0], *digits]) as loop:
+            offset, *digits = loop.carried
+            self.table.at("i64", loop.index).store(offset)
+            offset, carry = offset + self.strides[-1], offset.like(1)
+            for level, ((extent, *_), jump) in enumerate(zip(inner, jumps, strict=True)):
+                wraps = (moved := digits[level] + carry).equals(extent)
+                digits[level], carry = wraps.select(0, moved), wraps.cast("zext", "i64")
+                offset += wraps.select(jump, 0)
+            loop.carried = [offset, *digits]
+        return a
+
+    def offset(self, index: Value) -> Value:
+        if self.table is None:
+            return index * self.strides[0]
+        return self.table.at("i64", index).load(I64)
 
 
 class _MatmulEmitter:
@@ -43,63 +88,86 @@ class _MatmulEmitter:
         self.vector = Type(self.element, target.lanes(kernel.dtype))
 
     def emit(self) -> str:
-        function, kernel = self.function, self.kernel
-        self.m, self.n, self.k, self.adds = function.integers(4)
-        a, (self.a_row, self.a_depth) = function.pointer(), function.integers(2)
+        function, kernel, element = self.function, self.kernel, self.element
+        m, self.n, self.k, self.adds = function.integers(4)
+        a, first_row = function.pointer(), function.integer()
+        self.a_rows = _Side(function, kernel.row_levels, _ROW_BLOCK)
+        self.a_depth = _Side(function, kernel.depth_levels, _DEPTH_BLOCK)
         b, (self.b_depth, self.b_panel) = function.pointer(), function.integers(2)
         c, self.c_row = function.pointer(), function.integer()
         extents, *strides = (function.integers(kernel.batch_rank) for _ in range(4))
-        with function.nest(extents, strides) as offsets:
-            self._product(*(p.at(self.element, o) for p, o in zip((a, b, c), offsets, strict=True)))
+        height = m if kernel.row_levels == 1 else m.like(_ROW_BLOCK)
+        with function.nest(extents, strides) as offsets, function.loop(0, m, height) as block:
+            a, b, c = (p.at(element, o) for p, o in zip((a, b, c), offsets, strict=True))
+            self.m = (m - block.index).intrinsic("smin", height)
+            a = self.a_rows.start(a, element, first_row + block.index, self.m)
+            self._product(a, b, c.at(element, block.index * self.c_row))
         return function.finish()
 
     def _product(self, a: Value, b: Value, c: Value) -> None:
-        function = self.function
-        kernel = self.kernel
-        element = self.element
-        lanes = self.vector.lanes
+        function, kernel, element, lanes = (
+            self.function,
+            self.kernel,
+            self.element,
+            self.vector.lanes,
+        )
+        width = kernel.vectors * lanes
         # With k = 0 one empty block still has to clear C.
         with function.loop(0, self.k.intrinsic("smax", 1), _DEPTH_BLOCK) as block:
             self.depth = (self.k - block.index).intrinsic("smin", _DEPTH_BLOCK)
             self.keeps_c = (self.adds | block.index).differs(0)
-            a = a.at(element, block.index * self.a_depth)
+            a = self.a_depth.start(a, element, block.index, self.depth)
             first = b.at(element, block.index * self.b_depth)
-            with function.loop(0, self.n, kernel.vectors * lanes, [first]) as panels:
+            with function.loop(0, self.n, width, [first]) as panels:
                 left = self.n - panels.index
                 self.masks = [
                     function.first_lanes(lanes, left - i * lanes) if kernel.is_ragged else None
                     for i in range(kernel.vectors)
                 ]
                 (panel,), columns = panels.carried, c.at(element, panels.index)
-                with function.loop(0, self.m - (kernel.rows - 1), kernel.rows) as tiles:
-                    self._tile(a, panel, columns, [tiles.index + i for i in range(kernel.rows)])
-                with function.loop(tiles.index, self.m, _REMAINDER_ROWS) as rest:
+                beside = panel.at(element, self.b_panel)
+                ahead = (left > width).select(beside, first.at(element, self.depth * width))
+                self.fetched = ahead.at(element, self.depth * width)
+                with function.loop(0, self.m - (kernel.rows - 1), kernel.rows, [ahead]) as tiles:
+                    rows = [tiles.index + i for i in range(kernel.rows)]
+                    tiles.carried = [self._tile(a, panel, columns, rows, *tiles.carried)]
+                with function.loop(tiles.index, self.m, _REMAINDER_ROWS, tiles.carried) as rest:
                     # Past the end it repeats the last row, and stores the same result twice.
                     rows = [
                         (rest.index + i).intrinsic("smin", self.m - 1)
                         for i in range(_REMAINDER_ROWS)
                     ]
-                    self._tile(a, panel, columns, rows)
-                panels.carried = [panel.at(element, self.b_panel)]
+                    rest.carried = [self._tile(a, panel, columns, rows, *rest.carried)]
+                panels.carried = [beside]
 
-    def _tile(self, a: Value, b: Value, c: Value, rows: list[Value]) -> None:
+    def _tile(self, a: Value, b: Value, c: Value, rows: list[Value], ahead: Value) -> Value:
+        """Until the next panel is in, each step fetches a line of it. Gives how far that came."""
         function, element, vector = self.function, self.element, self.vector
         columns = [(i * vector.lanes, mask) for i, mask in enumerate(self.masks)]
-        a_rows = [a.at(element, row * self.a_row) for row in rows]
+        a_rows = [a.at(element, self.a_rows.offset(row)) for row in rows]
+        c_rows = [c.at(element, row * self.c_row) for row in rows]
+        places = [(c_row.at(element, start), mask) for c_row in c_rows for start, mask in columns]
+        if PREFETCH_C:
+            for place, _ in places:
+                place.prefetch()
         zeros = [function.constant(vector, 0)] * (len(rows) * len(columns))
-        with function.loop(0, self.depth, carried=[self.depth.like(0), b, *zeros]) as loop:
-            along, b_row, *sums = loop.carried
+        pace = ahead.compare("ult", self.fetched).select(self.depth.like(_LINE_BYTES), 0)
+        with function.loop(0, self.depth, carried=[self.depth.like(0), b, ahead, *zeros]) as loop:
+            along, b_row, ahead, *sums = loop.carried
             right = [b_row.at(element, start).load(vector, mask) for start, mask in columns]
-            loop.carried = [along + self.a_depth, b_row.at(element, self.b_depth)]
+            if self.kernel.prefetches:
+                ahead.prefetch()
+                ahead = ahead.at("i8", pace)
+            loop.carried = [along + self.a_depth.strides[0], b_row.at(element, self.b_depth), ahead]
+            along = along if self.a_depth.table is None else self.a_depth.offset(loop.index)
             for a_row in a_rows:
                 left = a_row.at(element, along).load(Type(element)).splat(vector.lanes)
                 loop.carried += [left.fma(factor, sums.pop(0)) for factor in right]
-        c_rows = [c.at(element, row * self.c_row) for row in rows]
-        places = [(c_row.at(element, start), mask) for c_row in c_rows for start, mask in columns]
-        with function.when(self.keeps_c, *loop.carried[2:]) as sums:
+        with function.when(self.keeps_c, *loop.carried[3:]) as sums:
             sums[:] = [s + p.load(vector, mask) for s, (p, mask) in zip(sums, places, strict=True)]
         for total, (place, mask) in zip(sums, places, strict=True):
             place.store(total, mask)
+        return loop.carried[2]
 
 
 @attrs.frozen

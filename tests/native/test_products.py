@@ -1,0 +1,105 @@
+"""Products that read patches in place, and work on constants that is done once."""
+
+import gc
+import itertools
+
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+from samediff import SameDiff, TrainingConfig
+from samediff.backends.native import constant_work, table
+from samediff.updaters import Sgd
+from tests.support import assert_close, normal
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """The kinds of those in each table that is written."""
+    tables, write = [], table.Table.__init__
+
+    def noting(self, *arguments):
+        write(self, *arguments)
+        tables.append([*itertools.chain(*self.kernels.values())])
+
+    monkeypatch.setattr(table.Table, "__init__", noting)
+    return tables
+
+
+@pytest.mark.parametrize(
+    ("images", "kernel", "stride"),
+    [
+        ((1, 3, 31, 23), (17, 3, 3, 3), 1),  # More rows than a block has.
+        ((3, 40, 9, 8), (70, 40, 3, 3), 1),  # More depth.
+        ((2, 5, 12, 11), (16, 5, 4, 1), 2),
+        ((5, 90, 3, 3), (200, 90, 3, 3), 1),  # Weights that the threads share out.
+    ],
+)
+def test_patches_are_read_in_place(images, kernel, stride):
+    sd, x, w = SameDiff("native", dtype="float64"), normal(*images), normal(*kernel)
+    fed, weights = sd.placeholder("x", (None, *images[1:])), sd.var("w", w)
+    y = sd.cnn.conv2d(fed, weights, stride=stride)
+    expected = np.array([[correlate(i, f, "valid")[0] for f in w] for i in x])
+    assert_close(y.eval({fed: x}), expected[..., ::stride, ::stride], 1e-10)
+    seed = np.zeros(expected.shape)
+    seed[..., ::stride, ::stride] = own = normal(*expected[..., ::stride, ::stride].shape)
+    slope = [
+        [correlate(x[:, c], seed[:, o], "valid")[0] for c in range(w.shape[1])]
+        for o in range(len(w))
+    ]
+    assert_close(sd.gradients(y, weights, own)[0].eval({fed: x}), slope, 1e-9)
+
+
+def network(backend, side):
+    sd = SameDiff(backend, seed=0, dtype="float64")
+    h = sd.placeholder("x", (None, 2, side, side))
+    h = sd.nn.relu(sd.cnn.conv2d(h, sd.var("first", shape=(12, 2, 3, 3)), padding=1))
+    h = sd.concat([h, sd.nn.batch_norm(h)[:, ::2]], 1)
+    h = sd.cnn.conv2d(h, sd.var("each", shape=(18, 1, 3, 3)), groups=18, padding="same", stride=2)
+    h = sd.cnn.max_pool2d(h, 2) + sd.cnn.avg_pool2d(h, 2)
+    h = sd.cnn.conv2d(
+        sd.cnn.max_pool2d(h, 3, stride=1, padding=1), sd.var("last", shape=(9, 18, 1, 1))
+    )
+    sd.outputs = [sd.mean(h, (2, 3))]
+    sd.set_loss_variables(sd.mean(h * h))
+    sd.training_config = TrainingConfig(Sgd(0.1))
+    return sd
+
+
+@pytest.mark.parametrize("side", [14, None])
+def test_images_stay_channels_last_between_convolutions(side, kernels):
+    ours, plain, feeds = (
+        network("native", side),
+        network("numpy", side),
+        {"x": normal(3, 2, 14, 14)},
+    )
+    assert_close(*(sd.output(feeds)["reduce_mean"] for sd in (ours, plain)), 1e-10)
+    assert kernels[-1].count("transpose") <= 3  # Those of the weights.
+    for _ in range(2):
+        assert_close(ours.fit_batch(feeds), plain.fit_batch(feeds), 1e-10)
+    assert_close(ours["first"].value, plain["first"].value, 1e-10)
+
+
+def test_constant_weights_are_packed_once_for_all_plans(kernels):
+    gc.collect()
+    before, sd, w, x = len(constant_work._kept), SameDiff("native"), normal(70, 50), normal(4, 50)
+    weights = sd.constant("w", w.astype("float32"))
+    y = sd.nn.linear(sd.placeholder("x", (None, 50)), weights * 2)
+    assert_close(y.eval({"x": x}), 2 * x @ w.T, 1e-4)
+    assert_close((y + 1).eval({"x": x}), 2 * x @ w.T + 1, 1e-4)
+    assert ["pack" in kinds for kinds in kernels] == [True, False, False]
+
+    weights.value = -w
+    assert_close(y.eval({"x": x}), -2 * x @ w.T, 1e-4)
+    del sd, weights, y
+    gc.collect()
+    assert len(constant_work._kept) == before
+
+
+def test_what_is_far_larger_than_its_constants_is_not_kept():
+    gc.collect()
+    before, sd, values = len(constant_work._kept), SameDiff("native", dtype="float64"), normal(2000)
+    outer = sd.constant("a", values[:, None]) * sd.constant("b", values)
+    y = outer @ sd.placeholder("x", (2000, 2))
+    assert_close(y.eval({"x": np.ones((2000, 2))})[:, 0], values * values.sum(), 1e-9)
+    assert len(constant_work._kept) == before
