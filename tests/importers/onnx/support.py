@@ -36,7 +36,7 @@ def node(op_type, inputs, outputs, **attributes):
 
 
 def value_info(name, example, shape_of=np.shape):
-    """The example is an array, a list of arrays for a sequence, a TypeProto, or None for no type."""
+    """The example is an array, a list of them for a sequence, a TypeProto, or None for no type."""
     if example is None or isinstance(example, onnx.TypeProto):
         return onnx.ValueInfoProto(name=name, type=example)
     if isinstance(example, list):
@@ -70,7 +70,7 @@ def model(nodes, inputs, outputs="y", constants=(), opset=21, opsets=(), functio
 
 
 def one_node(op_type, *inputs, outputs=1, opset=21, opsets=(), **attributes):
-    """A model and its feeds. An input is an array, a `Const` or None; the names are x0, y0 and so on."""
+    """A model and its feeds. An input is an array, a `Const` or None. Names are x0, y0 and on."""
     given = {f"x{i}": value for i, value in enumerate(inputs) if value is not None}
     constants = {name: v.value for name, v in given.items() if isinstance(v, Const)}
     feeds = {name: np.asarray(v) for name, v in given.items() if name not in constants}
