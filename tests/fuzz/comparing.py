@@ -59,10 +59,12 @@ def _noise(rng):
     def shaken(array, ulps):
         if array.dtype.kind != "f":
             return array
-        # Which zero a sum or a maximum gives depends on the order too.
-        signs = np.where((array == 0) & (rng.random(array.shape) < 0.5), -1, 1)
-        error = ulps * np.finfo(array.dtype).eps * rng.uniform(-1, 1, array.shape)
-        return np.asarray(array * signs * (1 + error)).astype(array.dtype)
+        limits, coins = np.finfo(array.dtype), rng.random(array.shape) < 0.5
+        factor = 1 + ulps * limits.eps * rng.uniform(-1, 1, array.shape)
+        # The order of a sum also decides whether it overflows, and the sign of a zero or a NaN.
+        is_huge = ulps > 0 and abs(array) > limits.max * limits.eps
+        moved = (array * np.where(is_huge, limits.eps * factor, factor)).astype(array.dtype)
+        return np.where(coins & ~(abs(array) > 0), -moved, moved)
 
     def noisy_bind(step, values):
         run, node = bind(step, values), step._node

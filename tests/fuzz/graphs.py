@@ -27,6 +27,7 @@ MAKERS = [
     steps.slope,
     control,
 ]
+NETWORK = [*[steps.sliding] * 4, steps.view, steps.elementwise, smooth, steps.reduction]
 FLOATS = ["float32"] * 4 + ["float64"] * 4 + ["float16", "bfloat16"]
 
 
@@ -37,6 +38,7 @@ def random_program(rng, longest):
     p = Program(rng, [rng.choice(FLOATS), *others], sizes, special=rng.choice([0, 0, 0.4]))
     # A program that draws on few kinds of step goes deeper into each.
     makers = [p.choose(smooth, steps.elementwise), *(maker for maker in MAKERS if p.chance(0.4))]
+    makers = NETWORK if p.chance(0.15) else makers
     return p.grow(makers, p.between(1, p.choose(8, 8, longest)))
 
 

@@ -13,7 +13,7 @@ from unittest import mock
 
 import numpy as np
 
-from samediff.backends.native import arena, backend, region, table
+from samediff.backends.native import arena, backend, constant_work, region, table
 from samediff.compiler.memory import MemoryPlan
 from samediff.graph import sizes
 
@@ -95,6 +95,12 @@ class _Arena(arena.Arena):
         return size
 
 
+def _new_arena(table, size, guards=None):
+    memory = _pages(size, guards or table._arena.guards)
+    memory[: table.header_bytes] = 0
+    return memory
+
+
 class _Region(region.Region):
     def __init__(self, computation, edge):
         super().__init__(computation)
@@ -106,8 +112,7 @@ class _Region(region.Region):
         size, guards = self._table._arena.size, self._table._arena.guards
 
         def guarded_run(arrays):
-            self._arenas[:] = [_pages(size, guards)]
-            self._arenas[0][: self._table.header_bytes] = 0
+            self._arenas[:] = [_new_arena(self._table, size, guards)]
             pairs = zip(arrays, self._is_updated, strict=True)
             return run(tuple(a if updated else _read_only(a, self._edge) for a, updated in pairs))
 
@@ -124,7 +129,8 @@ def guarded(edge):
     with (
         mock.patch.multiple(arena, MemoryPlan=functools.partial(_Plan, edge=edge), LANE_GAP=0),
         mock.patch.multiple(table, Arena=_Arena),
-        mock.patch.multiple(region, aligned_empty=empty, _LEAST_ALIGNED=0),
+        mock.patch.multiple(region, aligned_empty=empty, _new_arena=_new_arena, _LEAST_ALIGNED=0),
+        mock.patch.multiple(constant_work, aligned_empty=empty),
         mock.patch.multiple(
             backend, aligned_empty=empty, Region=functools.partial(_Region, edge=edge)
         ),

@@ -39,6 +39,7 @@ class Program:
     def __init__(self, rng, dtypes=("float64",), sizes=SIZES, special=0.0):
         self.rng, self.dtypes, self.special = rng, [*map(as_dtype, dtypes)], special
         self.sizes = [int(size) for size in rng.choice(sizes, 3)]
+        self._constants = self.choose(0.1, 0.3, 0.9)
         self.entries, self.probes, self._graph = [], [], self.graph("numpy")
         for _ in range(4):
             shape = [self.size() for _ in range(rng.choice(4, p=[0.1, 0.2, 0.55, 0.15]))]
@@ -128,7 +129,7 @@ class Program:
 
     def given(self, array):
         """The position of a new input, which may be a constant."""
-        return self.add_input(np.asarray(array), is_constant=self.chance(0.25))
+        return self.add_input(np.asarray(array), is_constant=self.chance(self._constants))
 
     def pick(self, fits=lambda probe: True):
         """The position of a value that fits, more likely a recent one."""

@@ -192,8 +192,8 @@ def shape_arithmetic(p):
 
 def sliding(p):
     """A convolution or a pool."""
-    rank, is_last = p.choose(1, 2, 2, 2, 3), p.chance()
-    if p.chance():
+    rank, is_last = p.choose(1, 2, 2, 2, 3), p.chance(0.4)
+    if p.chance(0.7):
         i = p.pick(lambda probe: is_float(probe) and len(probe.shape) == rank + 2)
     else:
         space = [p.between(1, 40 // rank) for _ in range(rank)]
@@ -219,7 +219,7 @@ def sliding(p):
         options |= {"count_include_pad": p.chance()} if kind == "avg_pool" else {}
         return lambda f, v: getattr(f.cnn, name)(v[i], size, **options)
     groups = p.choose(1, 1, max(channels, 1), 2 - channels % 2)
-    width = p.choose(1, 1, 2) if groups > 2 else p.choose(1, 2, 5, 16, 33)
+    width = p.choose(1, 1, 2) if groups > 2 else p.choose(1, 2, 5, 16, p.between(9, 80))
     leading = (groups * width, channels // groups) if kind == "conv" else (channels, width)
     operands = [i, p.operand([*leading, *size], dtype), p.operand([groups * width], dtype)]
     del operands[p.between(2, 3) :]
