@@ -173,3 +173,18 @@ def test_a_sign_that_comes_through_two_casts(name):
     x, function = sd.placeholder("x", (), "float64"), getattr(sd.math, name.replace("arc", "a"))
     y = function(sd.cast(sd.cast(x, "float32"), "float16"))
     assert y.eval({x: -1.5}) == getattr(np, name)(np.float16(-1.5))
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize("is_open", [False, True])
+@pytest.mark.parametrize(("images", "depth"), [(0, 3), (2, 0), (0, 0)])
+def test_convolutions_of_nothing(images, depth, is_open, channels_last):
+    shape = (images, 9, depth) if channels_last else (images, depth, 9)
+    sd = SameDiff("native")
+    x = sd.placeholder("x", (None, *shape[1:]) if is_open else shape)
+    w = sd.var("w", np.ones((16, depth, 3), "float32"))
+    y = sd.cnn.conv1d(x, w, stride=2, padding="same", channels_last=channels_last)
+    results = sd.compile([x], [y, *sd.gradients(y, [x, w])])(np.ones(shape))
+    shapes = (images, 5, 16) if channels_last else (images, 16, 5), shape, w.shape
+    for result, expected in zip(results, shapes, strict=True):
+        assert_close(result, np.zeros(expected))

@@ -70,4 +70,7 @@ def check(seed, backend, longest=8):
 
 
 def trial(seed):
-    return check(seed, "native", longest=30)
+    try:
+        return check(seed, "native", longest=30)
+    except guards.TooLargeError:
+        return "too large to guard"

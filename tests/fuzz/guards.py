@@ -20,9 +20,14 @@ from samediff.graph import sizes
 PAGE = mmap.PAGESIZE
 EDGES = ["start", "end", None]  # Guards keep buffers from sharing memory, so some runs have none.
 _NO_ACCESS = 0
+_MOST_BYTES = 2**30
 
 _mprotect = ctypes.CDLL(None, use_errno=True).mprotect
 _mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+class TooLargeError(Exception):
+    """Without sharing, the buffers would take too much memory."""
 
 
 def _protect(pages, access):
@@ -35,6 +40,8 @@ def _whole_pages(count):
 
 
 def _pages(count, guards):
+    if count > _MOST_BYTES:
+        raise TooLargeError
     memory = np.frombuffer(mmap.mmap(-1, count, mmap.MAP_PRIVATE), np.uint8)
     memory[:] = 0xFF
     for offset in guards:

@@ -222,7 +222,7 @@ class Product:
             return [_Way(axis, (0, b.panel_stride // self._width, 1))]
         whole = self._k if self._cut == "k" else self._m
         count, stride = a.images or (whole, 0)
-        each = whole // count
+        each = 0 if count == 0 else whole // count
         has_images = stride != 0 and count * each == whole and typical(each) >= _LEAST_BLOCK
         if self._cut == "k":
             if not has_images:
