@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from samediff.extras import require_extra
 from samediff.importers import deferral as _deferral  # noqa: F401 - saved models need its op
+from samediff.importers.allowance import blaming_the_model
 from samediff.importers.formats import ONNX, TENSORFLOW
 from samediff.importers.options import DeclaredShape, Names, Options
 from samediff.importers.rules import Known
@@ -48,7 +49,9 @@ def import_onnx(
     require_extra("onnx", "onnx")
     from samediff.importers.onnx.importing import import_model  # noqa: PLC0415 - needs the extra
 
-    return import_model(source, Options(inputs, outputs, input_shapes, trainable, backend))
+    options = Options(inputs, outputs, input_shapes, trainable, backend)
+    with blaming_the_model():
+        return import_model(source, options)
 
 
 def import_tensorflow(
@@ -66,7 +69,8 @@ def import_tensorflow(
     from samediff.importers.tensorflow.importing import import_model  # noqa: PLC0415 - as above
 
     options = Options(inputs, outputs, input_shapes, trainable, backend)
-    return import_model(source, signature, options)
+    with blaming_the_model():
+        return import_model(source, signature, options)
 
 
 def export_onnx(

@@ -10,6 +10,7 @@ _SIGNATURES = {
     b"{": "it is JSON, such as a configuration or a server's error message",
     b"pk\x03\x04": "it is a zip archive, such as a PyTorch or Keras file",
     b"\x1f\x8b": "it is compressed with gzip; unpack it",
+    b"\xff\xfe": "it is text in UTF-16; save it as UTF-8",
     b"\x89hdf": "it is an HDF5 file, such as a Keras model",
 }
 _FLATBUFFERS = {b"ORTM": "ONNX Runtime's own format", b"TFL3": "TensorFlow Lite's format"}

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from samediff.backends.backend import NUMPY, Context
-from samediff.backends.interpreter import Function
-from samediff.compiler.specialization import Computation
+from samediff.backends.interpreter import Schedule
+from samediff.compiler.specialization import Computation, specialize
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import Array
 from samediff.graph.graph import UnknownValue
 from samediff.graph.named import NamedGraph
+from samediff.graph.sizes import evaluate, symbols
+from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
 
+MOST_FOLDED_ELEMENTS = 2**24
+
 
 class Folding:
-    """Computes what follows from constants and fixed sizes.
+    """Computes what follows from constants and fixed sizes, unless that takes a loop or much room.
 
     Attributes:
         overridable: Constants that may be fed, so that nothing follows from them.
@@ -39,7 +44,7 @@ class Folding:
             return graph.value(variable)
         sizes = {v: graph.value(v) for v in ancestors([variable], _is_sizes) if _is_sizes(v)}
         context = Context(NUMPY, graph.default_float, training=False)
-        return Function(Computation(list(sizes), [variable]), context)(tuple(sizes.values()))[0]
+        return _computed(Computation(list(sizes), [variable]), [*sizes.values()], context)[0]
 
     def _follows_from_constants(self, variable: SDVariable) -> bool:
         """Each variable is looked at once, however many nodes ask about what lies below it."""
@@ -50,7 +55,8 @@ class Folding:
             if v.node is None:
                 memo[v] = v.stored is not None and v not in self.overridable
             else:
-                memo[v] = _is_sizes(v) or all(memo[operand] for operand in v.node.inputs)
+                is_plain = not any(isinstance(a, Subgraph) for a in v.node.attributes.values())
+                memo[v] = _is_sizes(v) or (is_plain and all(map(memo.get, v.node.inputs)))
         return memo[variable]
 
     def build_in(self, variables: Iterable[SDVariable]) -> None:
@@ -61,6 +67,24 @@ class Folding:
                 built_in.add(variable)
             if variable.variable_type is VariableType.VARIABLE:
                 variable.variable_type = VariableType.CONSTANT
+
+
+def _computed(first: Computation, arrays: Sequence[Array], context: Context) -> Sequence[Array]:
+    """Plan by plan, each of which is measured before it runs."""
+    computation: Computation | None = first
+    while computation is not None:
+        plan = specialize(computation, arrays, context.default_float, training=False, backend=NUMPY)
+        values = plan.match(computation.numbers(arrays))
+        assert values is not None
+        variables = ancestors(plan.lowered.results)
+        most = MOST_FOLDED_ELEMENTS + sum(v.stored.size for v in variables if v.stored is not None)
+        for shape in (variable.type.shape or () for variable in variables):
+            known = (size for size in shape if values.keys() >= set(symbols(size)))
+            if math.prod(evaluate(size, values) or 1 for size in known) > most:
+                raise UnknownValue("expected a value that is small enough to compute in an import")
+        arrays = Schedule(plan.lowered, context, plan.from_sizes).bind(values)(tuple(arrays))
+        computation = plan.rest
+    return arrays
 
 
 def _is_sizes(variable: SDVariable) -> bool:

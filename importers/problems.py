@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from samediff.errors import UnsupportedOpError
+from samediff.errors import UnsupportedOpError, printable
 
 
 class Problems:
@@ -16,7 +16,7 @@ class Problems:
     def require_none(self) -> None:
         if self._places:
             lines = (
-                f"\n  {problem}: {first}" + f" and {len(others)} more" * bool(others)
+                f"\n  {printable(problem)}: {first}" + f" and {len(others)} more" * bool(others)
                 for problem, (first, *others) in self._places.items()
             )
             raise UnsupportedOpError(

@@ -10,12 +10,13 @@ from typing import Any
 import attrs
 import numpy as np
 
-from samediff.errors import ModelFormatError, SameDiffError, UnsupportedOpError
+from samediff.errors import MISFITS, ModelFormatError, SameDiffError, UnsupportedOpError, printable
 from samediff.graph.dtypes import FLOATS, Array
 from samediff.graph.graph import UnknownValue
 from samediff.graph.keys import MOST_SMALL_ELEMENTS
 from samediff.graph.named import NamedGraph
 from samediff.graph.variable import SDVariable, VariableType
+from samediff.importers.allowance import declaring_in_proportion
 from samediff.importers.deferral import Call
 from samediff.importers.folding import Folding
 from samediff.importers.foreign import ForeignGraph, ForeignNode
@@ -85,7 +86,8 @@ class Translation:
         if missing := self._model.captured:
             raise ModelFormatError(f"the model uses the tensor {missing[0]!r} and never defines it")
         self._named.update(inputs.values())
-        with contextlib.suppress(_Skipped):
+        count = sum(len(node.outputs) for graph in self._model.nested for node in graph.needed)
+        with contextlib.suppress(_Skipped), declaring_in_proportion(self._graph, count):
             outputs = self.declare(self._model, dict(inputs))
         self.problems.require_none()
         # What a body declared before it was traced again has left the graph.
@@ -123,10 +125,11 @@ class Translation:
                 continue
             except SameDiffError as error:
                 raise error.at(self._describe(node)) from None
-            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            except MISFITS as error:
                 # Rules trust a node to follow its specification.
-                problem = f"cannot use the node's inputs and attributes: {error!r}"
-                raise ModelFormatError(problem).at(self._describe(node)) from error
+                problem = f"cannot use the node's inputs and attributes: {error!r:.500}"
+                refusal = ModelFormatError(problem).with_traceback(error.__traceback__)
+                raise refusal.at(self._describe(node)) from None
             for name, result in zip(filter(None, node.outputs), results, strict=True):
                 if name not in given:
                     tensors[name] = self._name(result, name, source)
@@ -139,7 +142,7 @@ class Translation:
         return [tensors[name] for name in source.outputs]
 
     def _describe(self, node: ForeignNode) -> str:
-        return f"the {self._format.name} node {node.name!r} ({node.op_type})"
+        return f"the {self._format.name} node {node.name!r} ({printable(node.op_type)})"
 
     def _constant(self, source: ForeignGraph, name: str) -> SDVariable:
         """It is the root's even if a body declares it, so that it can be trained."""

@@ -22,9 +22,10 @@ from onnx import (
     helper,
 )
 
-from samediff.errors import ModelFormatError, UnsupportedOpError
+from samediff.errors import ModelFormatError, UnsupportedOpError, printable
 from samediff.graph.dtypes import Array
 from samediff.graph.types import TensorType
+from samediff.importers.allowance import MOST_FILLED_BYTES, Allowance
 from samediff.importers.foreign import ForeignGraph, ForeignNode
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx import schemas, tensors
@@ -35,6 +36,7 @@ from samediff.importers.onnx.wire import Span
 MOST_NESTED_BODIES = 16
 MOST_NESTED_CALLS = 64
 MOST_INLINED_NODES = 100_000
+MOST_INLINED_BYTES = 2**27
 _FIRST_IR_WITH_DEFAULTS = 4  # Before it, every initializer had to be listed as an input.
 _NUMBER_FORMS = {
     "value_float": AttributeProto.FLOAT,
@@ -62,6 +64,12 @@ class Reader:
         }
         self._suffixes: dict[str, int] = {}  # Of all names so far, the last suffix given to each.
         self._inlined = 0
+        self._inlined_bytes = Allowance(
+            MOST_INLINED_BYTES, "the model's functions expand to more than 128 MiB"
+        )
+        self._dense_bytes = Allowance(
+            MOST_FILLED_BYTES, "the model's sparse tensors take more than 1 GiB when they are dense"
+        )
         self._seeds: list[Any] = []
 
     def read(self) -> ForeignGraph:
@@ -84,6 +92,7 @@ class Reader:
             read = functools.partial(tensors.dense_array, self._file, dense, spans.get(dense.name))
             parts.constants.add(rename(dense.name), read)
         for sparse in graph.sparse_initializer:
+            self._dense_bytes.spend(tensors.dense_bytes(sparse))
             read = functools.partial(tensors.sparse_array, self._file, sparse)
             parts.constants.add(rename(sparse.values.name), read)
         given = {rename(v.name): v for v in graph.input if rename(v.name) not in parts.constants}
@@ -110,10 +119,15 @@ class Reader:
             try:
                 self._add_node(proto, name, site, parts)
             except ModelFormatError as error:
-                raise error.at(f"the ONNX node {name!r} ({proto.op_type})") from None
+                raise error.at(
+                    f"the ONNX node {name!r} ({printable(str(proto.op_type))})"
+                ) from None
 
     def _add_node(self, proto: NodeProto, name: str, site: Site, parts: _Parts) -> None:
         domain, given = schemas.domain_of(proto.domain), site.attributes_of(proto)
+        if site.callers:
+            names = len(name) * (1 + len(proto.input) + len(proto.output))
+            self._inlined_bytes.spend(names + sum(a.proto.ByteSize() for a in given.values()))
         op_type = f"{domain}.{proto.op_type}" if domain else str(proto.op_type)
         version = schemas.version_of(domain, site.opsets)
         inputs, outputs = (tuple(map(site.rename, names)) for names in (proto.input, proto.output))
@@ -242,7 +256,7 @@ class Reader:
         )
         function.attribute.extend(attributes)
         outputs = tuple(name and self._fresh(f"{node.name}/{name}") for name in node.outputs)
-        parts, self._inlined = _Parts(depth), 0
+        parts, self._inlined, self._inlined_bytes.spent = _Parts(depth), 0, 0
         self._inline(function, attrs.evolve(node, outputs=outputs), attributes, site, parts)
         return ForeignGraph((), tuple(filter(None, outputs)), parts.nodes, parts.constants)
 
@@ -263,6 +277,7 @@ class Reader:
                 case TensorProto():
                     return tensors.dense_array(self._file, value)
                 case SparseTensorProto():
+                    self._dense_bytes.spend(tensors.dense_bytes(value))
                     return tensors.sparse_array(self._file, value)
                 case TypeProto():
                     return tensors.input_type(value)

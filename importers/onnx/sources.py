@@ -63,7 +63,7 @@ class ModelFile:
             raise ModelFormatError(
                 f"its data is in the file {location!r}; import the model by its path"
             )
-        if not isinstance(location, str) or "\0" in location:
+        if not isinstance(location, str) or "\0" in location or _is_too_long(location):
             raise ModelFormatError(f"expected the name of a file for its data, got {location!r}")
         path = Path(os.path.realpath(self._origin.parent / location))
         # In a download cache, the model and its data are links into one other folder.
@@ -74,6 +74,11 @@ class ModelFile:
         if os.path.lexists(path) and not path.is_file():
             raise ModelFormatError(f"its data is at {location!r}, which is no regular file")
         return path
+
+
+def _is_too_long(location: str) -> bool:
+    name = os.fsencode(location)
+    return len(name) > 1024 or max(map(len, name.split(b"/"))) > 255
 
 
 def open_model(source: Source) -> ModelFile:

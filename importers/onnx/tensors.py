@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 
-from samediff.errors import ModelFormatError, UnsupportedOpError
+from samediff.errors import ModelFormatError, SameDiffError, UnsupportedOpError
 from samediff.graph.dtypes import BOOL, Array
 from samediff.graph.types import TensorType
 from samediff.importers.assembly import InputType
@@ -16,7 +16,6 @@ from samediff.importers.onnx.dtypes import dtype_of, number_of
 from samediff.importers.onnx.sources import ModelFile
 from samediff.importers.onnx.wire import Span
 
-_MOST_DENSE_BYTES = 2**31
 _PACKED_BITS = {"int4": 4, "uint4": 4, "int2": 2, "uint2": 2, "float4": 4, "float6": 6}
 
 
@@ -78,8 +77,6 @@ def dense_array(file: ModelFile, tensor: TensorProto, span: Span | None = None) 
 def sparse_array(file: ModelFile, tensor: SparseTensorProto) -> Array:
     values, indices = dense_array(file, tensor.values), dense_array(file, tensor.indices)
     shape = _shape(tensor)
-    if math.prod(shape) * values.itemsize > _MOST_DENSE_BYTES:
-        raise UnsupportedOpError("a sparse tensor that takes more than 2 GB when it is dense")
     dense = np.zeros(shape, values.dtype)
     try:
         if indices.ndim == 1:
@@ -88,6 +85,14 @@ def sparse_array(file: ModelFile, tensor: SparseTensorProto) -> Array:
     except (TypeError, ValueError):
         raise ModelFormatError(f"expected an index within {shape} for each value") from None
     return dense
+
+
+def dense_bytes(tensor: SparseTensorProto) -> int:
+    """What `sparse_array` will take. Nothing, if it is going to refuse the tensor."""
+    try:
+        return math.prod(_shape(tensor)) * dtype_of(tensor.values.data_type).itemsize
+    except SameDiffError:
+        return 0
 
 
 def input_type(declared: TypeProto) -> InputType:

@@ -119,6 +119,7 @@ class Inliner:
                 self._taken[base] += 1
                 new = f"{base}_{self._taken[base]}"
             self._taken[new], scope.stems[stem] = 0, new
+        self._reader.name_lengths.spend(len(scope.stems[stem]))
         return f"{mark}{scope.stems[stem]}{position}"
 
     def _expand(self, graph: ForeignGraph, scope: _Scope) -> list[ForeignNode]:

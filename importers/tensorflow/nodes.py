@@ -15,6 +15,7 @@ from samediff.importers.foreign import ForeignGraph, ForeignNode
 
 NESTING_LIMIT = 32
 TENSOR_LIMIT = 2_000_000
+NAMES_LIMIT = 2**28
 
 
 def is_control(name: str) -> bool:

@@ -10,9 +10,11 @@ import attrs
 
 from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import LIST, DType
+from samediff.importers.allowance import Allowance
 from samediff.importers.foreign import ForeignGraph, ForeignNode
 from samediff.importers.tensorflow.complex_numbers import COMPLEX_DTYPES, marked
 from samediff.importers.tensorflow.nodes import (
+    NAMES_LIMIT,
     TENSOR_LIMIT,
     controls,
     data,
@@ -55,6 +57,9 @@ class Reader:
 
     def __init__(self, source: Source) -> None:
         self._graph, self.tensors, self._tensor_count = source.graph, Tensors(), 0
+        self.name_lengths = Allowance(
+            NAMES_LIMIT, "the names of the model's tensors take over 256 MiB"
+        )
         self._definitions = {f.signature.name: f for f in source.graph.library.function}
         self._signatures = {op.name: op for op in source.meta.meta_info_def.stripped_op_list.op}
         self._signatures |= {name: f.signature for name, f in self._definitions.items()}
@@ -107,6 +112,7 @@ class Reader:
             if place and node in counts and not is_control(name):
                 counts[node] = max(counts[node], _index(place, name) + 1)
         self._count(sum(counts.values()))
+        self.name_lengths.spend(sum(len(name) * count for name, count in counts.items()))
         return [
             attrs.evolve(
                 node,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import os
 import re
@@ -112,6 +113,7 @@ def _readings(data: bytes, what: str) -> Iterator[Any]:
     for kind in _KINDS:
         with contextlib.suppress(DecodeError):
             yield kind.FromString(data)
+    data = data.removeprefix(codecs.BOM_UTF8)
     first = None if what_it_is_instead(data) else _FIRST_FIELD.match(data)
     for kind in _KINDS:
         if first and first[1].decode() in kind.DESCRIPTOR.fields_by_name:

@@ -10,9 +10,9 @@ from tensorboard.compat.proto import types_pb2
 
 from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import Array, DType, as_dtype
+from samediff.importers.allowance import MOST_FILLED_BYTES, Allowance
 
 _REFERENCE = 100  # What TF1 adds to a dtype's number for a variable of that dtype.
-_FILL_LIMIT = 2**30  # The bytes that a model's constants may gain by repeating values.
 
 # By TensorFlow's name: ours, and the field in which a tensor lists its elements.
 _DTYPES = {
@@ -61,7 +61,9 @@ class Tensors:
     """Reads the tensors of one model, which may give a value once for all elements."""
 
     def __init__(self) -> None:
-        self._filled = 0
+        self._filled = Allowance(
+            MOST_FILLED_BYTES, "expected constants that repeat values to fill 1 GiB at most"
+        )
 
     def read(self, tensor: Any) -> Array:
         dtype, shape = read_dtype(tensor.dtype), read_fixed_shape(tensor.tensor_shape)
@@ -76,11 +78,7 @@ class Tensors:
         listed = getattr(tensor, field)
         if len(listed) > max(count, 1):
             raise ModelFormatError(f"expected {count} values for shape {shape}, got {len(listed)}")
-        self._filled += (count - len(listed)) * dtype.itemsize
-        if self._filled > _FILL_LIMIT:
-            raise ModelFormatError(
-                f"expected constants that repeat values to fill 1 GiB at most, got shape {shape}"
-            )
+        self._filled.spend((count - len(listed)) * dtype.itemsize)
         values = np.array(listed or [0], np.uint64 if field == "uint64_val" else None)
         is_bits = field == "half_val"
         values = values.astype(np.uint16).view(dtype) if is_bits else values.astype(dtype)

@@ -24,6 +24,8 @@ from samediff.ops.reducing.counting import as_rows, not_negative, tally, true_po
 from samediff.ops.reducing.cumulative import cumsum, flattened, with_axis
 from samediff.ops.reducing.reductions import reduce_sum
 
+_MOST_PARTITIONS = 10_000
+
 
 def _slices(x: SDVariable, indices: SDVariable) -> SDVariable:
     """`x` with a row for each of the indices."""
@@ -45,8 +47,10 @@ def dynamic_partition(
     >>> [v.eval().tolist() for v in SameDiff().dynamic_partition([5, 6, 7], [1, 0, 1], 2)]
     [[6], [5, 7]]
     """
-    if as_integer(num_partitions, "num_partitions") < 1:
-        raise ArgumentError(f"expected 1 or more partitions, got {num_partitions}")
+    if not 1 <= as_integer(num_partitions, "num_partitions") <= _MOST_PARTITIONS:
+        raise ArgumentError(
+            f"expected 1 or more partitions, up to {_MOST_PARTITIONS:,}, got {num_partitions}"
+        )
     rows, problem = _slices(x, partitions), "partition {value} is out of range for {limit} of them"
     targets = in_range(flattened(partitions), 0, num_partitions, problem)
     return [gather(rows, true_positions(targets == i)) for i in range(num_partitions)]

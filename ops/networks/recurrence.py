@@ -17,6 +17,7 @@ from samediff.ops.checks import checked
 from samediff.ops.control import tracing
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
+from samediff.ops.options import require_number
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import expand, move_axis, narrow, regroup
 from samediff.ops.ranks import require_axes
@@ -25,10 +26,13 @@ State: TypeAlias = list[SDVariable]
 Step: TypeAlias = Callable[..., State]
 """The next state, from a state and one step's row of each tensor that drives it."""
 
+_MOST_GATES = 16
+
 
 @composite(only_moves_data=True)
 def gates(x: Operand, count: int) -> list[SDVariable]:
     """Equal parts of the last axis. Unlike slices, they have one gradient, which joins theirs."""
+    require_number("count", count, least=1, most=_MOST_GATES)
     width = x.sizes[-1] // count
     return [narrow(x, x.rank - 1, i * width, width) for i in range(count)]
 

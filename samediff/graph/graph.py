@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from samediff.graph.op import AnyOp
     from samediff.graph.users import Users
 
+_MOST_SIZES = 100_000
+
 _innermost: ContextVar[Graph | None] = ContextVar("innermost graph", default=None)
 _host: ContextVar[Graph | None] = ContextVar("graph of the op being expanded", default=None)
 
@@ -38,6 +41,10 @@ class ValueNeeded(Exception):  # noqa: N818 - a signal to the planner, never sho
 
     def __init__(self, variable: SDVariable) -> None:
         self.variable = variable
+
+
+class TooManyNodes(Exception):  # noqa: N818 - a signal to the importer, which no trial may catch
+    """A root has used up its `nodes_left`."""
 
 
 class UnknownValue(GraphError):  # noqa: N818 - a signal to declare the op for later planning
@@ -61,6 +68,7 @@ class Graph:
         replacements: On a root, each variable that `replace` was called for, with its successor.
         users: On a root, the index that `replace` keeps.
         differentiates_outside: Whether a gradient by an ancestor's variable was declared here.
+        nodes_left: On a root, how many more it and its children may take.
     """
 
     def __init__(self, default_float: DType, *, training: bool = False) -> None:
@@ -78,6 +86,7 @@ class Graph:
         self.replacements: list[tuple[SDVariable, SDVariable]] = []
         self.users: Users | None = None
         self.differentiates_outside = False
+        self.nodes_left = math.inf
 
     @property
     def current(self) -> Graph:
@@ -171,6 +180,9 @@ class Graph:
         attributes: Mapping[str, Any],
         types: Sequence[TensorType],
     ) -> tuple[SDVariable, ...]:
+        self.root.nodes_left -= 1
+        if self.root.nodes_left < 0:
+            raise TooManyNodes
         node = Node(op, tuple(inputs), attributes, self.source)
         node.outputs = tuple([self.result_of(node, type) for type in types])
         return node.outputs
@@ -223,6 +235,8 @@ class Graph:
         INTEGERS.require(variable.dtype, "sizes")
         if variable.rank > 1:
             raise ShapeError(f"expected sizes in a scalar or a vector, got shape {variable.shape}")
+        if isinstance(count := product(variable.sizes), int) and count > _MOST_SIZES:
+            raise ShapeError(f"expected {_MOST_SIZES:,} sizes at most, got {count:,}")
         if variable.type.known is not None:
             return tuple(variable.type.known.flat)
         if self.is_planning:
@@ -230,7 +244,6 @@ class Graph:
             if variable.stored is None:
                 raise ValueNeeded(variable)
             return tuple(self.value(variable).ravel().tolist())
-        count = product(variable.sizes)
         if not isinstance(count, int):
             raise inference.UnknownLength(variable)
         return tuple(open_size() for _ in range(count))

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 from samediff import ops
 from samediff.errors import ModelFormatError
+from samediff.graph.dtypes import FLOAT32, INT32
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import number_of
@@ -154,7 +155,7 @@ def _attention(
     )
 
 
-@ONNX.rule("com.microsoft.QEmbedLayerNormalization")
+@ONNX.rule("com.microsoft.QEmbedLayerNormalization", dtypes=lambda *_: [FLOAT32, INT32])
 def _embed_layer_normalization(
     ids: SDVariable, segment_ids: Input = None, *rest: Input, epsilon: float = 1e-12
 ) -> list[SDVariable]:

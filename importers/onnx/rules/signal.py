@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from samediff import ops
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ArgumentError, ShapeError, UnsupportedOpError
 from samediff.graph.dtypes import FLOAT64, INT64, Array, DType
 from samediff.graph.operands import cast_to
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
+from samediff.importers.folding import MOST_FOLDED_ELEMENTS
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
 from samediff.importers.onnx.operands import integer, scalar
@@ -106,6 +107,8 @@ def mel_filters(
             "expected positive counts, and edges from 0 to half the sample rate, "
             f"got {count} bands over {length} samples and {edges.tolist()} at {rate} Hz"
         )
+    if count * length > MOST_FOLDED_ELEMENTS:
+        raise UnsupportedOpError(f"{count:,} bands over {length:,} samples")
     first, last = np.log1p(edges / 700)
     hertz = 700 * np.expm1(np.linspace(first, last, count + 2, endpoint=False))
     corners = (length + 1) * hertz // rate

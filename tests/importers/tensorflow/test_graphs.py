@@ -45,8 +45,9 @@ def listed(name, shape, dtype="DT_FLOAT", inputs="", **values):
     [
         GRAPH.SerializeToString(),
         f"# A graph\n{text_format.MessageToString(GRAPH)} newer: 1".encode(),
+        text_format.MessageToString(GRAPH).replace("\n", "\r\n").encode("utf-8-sig"),
     ],
-    ids=["binary", "text"],
+    ids=["binary", "text", "Notepad"],
 )
 def test_a_graph_comes_from_bytes_or_from_a_file_of_any_name(tmp_path, data):
     (path := tmp_path / "model").write_bytes(data)
@@ -294,3 +295,8 @@ CALL = call("y", "f0", "x")
 def test_a_malformed_or_endless_graph_is_refused(nodes, functions, problem):
     with pytest.raises(ModelFormatError, match=problem):
         load(INPUT, *nodes, functions=functions, outputs="y")
+
+
+def test_text_in_utf_16_is_named():
+    with pytest.raises(ModelFormatError, match="UTF-16; save it as UTF-8"):
+        import_tensorflow(text_format.MessageToString(GRAPH).encode("utf-16"))
