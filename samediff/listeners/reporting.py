@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
-from samediff.errors import ArgumentError
+from samediff.errors import ArgumentError, printable
 from samediff.settings import as_count
 from samediff.training.history import History
 from samediff.training.run import Listener, Run
@@ -65,7 +65,9 @@ class ScoreListener(Interval):
         )
 
     def on_epoch_end(self, run: Run) -> None:
-        shown = ", ".join(f"{name} {value:.4g}" for name, value in run.history.latest.items())
+        shown = ", ".join(
+            f"{printable(name)} {value:.4g}" for name, value in run.history.latest.items()
+        )
         self._write(f"epoch {run.epoch}/{run.epochs}: {shown}, {run.history.seconds[-1]:.1f} s")
 
 

@@ -5,4 +5,4 @@ a word for how the trial went, and those words are counted. `ENVIRONMENTS`, if t
 are settings that its processes take in turn.
 """
 
-FUZZERS = ["graphs", "nests"]
+FUZZERS = ["graphs", "nests", "readers"]
