@@ -188,3 +188,18 @@ def test_convolutions_of_nothing(images, depth, is_open, channels_last):
     shapes = (images, 5, 16) if channels_last else (images, 16, 5), shape, w.shape
     for result, expected in zip(results, shapes, strict=True):
         assert_close(result, np.zeros(expected))
+
+
+@pytest.mark.parametrize(
+    ("shape", "filters"),
+    [((3, 64, 39), 73), ((2, 64, 12), 16), ((2, 32, 20), 40), ((3, 48, 9), 80)],
+)
+def test_a_count_of_images_that_happens_to_divide_the_depth(shape, filters):
+    value, kernel = normal(*shape), normal(filters, shape[1], 3)
+    sd, options = SameDiff("native", dtype="float64"), {"stride": 2, "padding": 1}
+    x, w = sd.placeholder("x", shape), sd.var("w", kernel)
+    y, expected = sd.cnn.conv1d(x, w, **options), correlate(value, kernel, **options)
+    seed, move = normal(*expected.shape, seed=1), normal(*kernel.shape, seed=2)
+    result, slope = sd.compile([x], [y, *sd.gradients(y, [w], seed)])(value)
+    assert_close(result, expected, 1e-11)
+    assert_close(np.vdot(slope, move), np.vdot(seed, correlate(value, move, **options)), 1e-9)

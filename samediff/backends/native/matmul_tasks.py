@@ -221,7 +221,8 @@ class Product:
             axis = Axis(n, self._width, self._width)
             return [_Way(axis, (0, b.panel_stride // self._width, 1))]
         whole = self._k if self._cut == "k" else self._m
-        count, stride = a.images or (whole, 0)
+        cuts_images = a.is_transposed == (self._cut == "k")
+        count, stride = a.images if a.images and cuts_images else (whole, 0)
         each = 0 if count == 0 else whole // count
         has_images = stride != 0 and count * each == whole and typical(each) >= _LEAST_BLOCK
         if self._cut == "k":

@@ -26,6 +26,7 @@ class Matrices:
 
     Attributes:
         images: For patches, a size and a stride: their outermost axis, before any merging.
+        is_transposed: Whether that axis leads the depth. Otherwise it leads the rows.
     """
 
     buffer: Buffer
@@ -35,6 +36,7 @@ class Matrices:
     depth: Layout
     footprint: Hashable = None
     images: tuple[Size, Size] | None = None
+    is_transposed: bool = False
 
     @classmethod
     def of(cls, view: View) -> Matrices:
@@ -72,7 +74,9 @@ class Matrices:
 
     @property
     def transposed(self) -> Matrices:
-        return attrs.evolve(self, rows=self.depth, depth=self.rows)
+        return attrs.evolve(
+            self, rows=self.depth, depth=self.rows, is_transposed=not self.is_transposed
+        )
 
 
 def _levels(layout: Layout) -> Layout:
