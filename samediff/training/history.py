@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import attrs
 
 from samediff.errors import ArgumentError, suggest
-from samediff.plotting import new_axes
+from samediff.plotting import as_label, new_axes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,9 +50,9 @@ class History:
         by_name = dict(zip(self.metrics, panels[1:], strict=True))
         for name, values in self.curves.items():
             epochs = range(len(self.loss) - len(values) + 1, len(self.loss) + 1)
-            by_name.get(name, panels[0]).plot(epochs, values, marker=".", label=name)
+            by_name.get(name, panels[0]).plot(epochs, values, marker=".", label=as_label(name))
         for name, axes in {"loss": panels[0], **by_name}.items():
-            axes.set(xlabel="epoch", ylabel=name)
+            axes.set(xlabel="epoch", ylabel=as_label(name))
             axes.locator_params("x", integer=True)
         if self.validation_loss:
             panels[0].legend()

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 
+from samediff.errors import printable
 from samediff.training.run import Listener, Run
 
 
@@ -38,7 +40,10 @@ class ProgressBar(Listener):
 
     def on_step(self, run: Run) -> None:
         if self._bar.update(len(run.batches)):  # True only as often as the bar is drawn.
-            self._bar.set_postfix(run.history.latest | {"loss": run.loss}, refresh=False)
+            self._show(run.history.latest | {"loss": run.loss})
 
     def on_epoch_end(self, run: Run) -> None:
-        self._bar.set_postfix(run.history.latest, refresh=False)
+        self._show(run.history.latest)
+
+    def _show(self, values: Mapping[str, float]) -> None:
+        self._bar.set_postfix({printable(k): v for k, v in values.items()}, refresh=False)
