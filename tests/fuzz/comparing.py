@@ -23,9 +23,13 @@ _EXACT = {"abs", "neg", "where", "floor", "round", "copysign", "checked", "struc
 _CHOOSING = {"maximum", "minimum", "max", "min"}
 
 
-def without_rewrites(run, backend):
-    """Structural zeros are still dropped if a NaN shows, as that is meant to keep NaN away."""
-    simplify = rewrites.simplify
+def without_rewrites(run, backend, expected):
+    """The outcomes of plans that are not simplified, but for what is meant to show.
+
+    Dropping structural zeros keeps NaN away. Folding finds a bad constant that no result needs.
+    """
+    simplify, fold = rewrites.simplify, lowering.LoweredGraph._fold
+    fails = any(isinstance(outcome, Exception) for outcome in expected)
 
     def drop_zeros(op, inputs, *rest):
         return simplify(op, inputs, *rest) if any(map(is_structural_zero, inputs)) else None
@@ -36,7 +40,7 @@ def without_rewrites(run, backend):
     for stand_in in (nothing, drop_zeros):
         with (
             mock.patch.object(rewrites, "simplify", stand_in),
-            mock.patch.object(lowering.LoweredGraph, "_fold", nothing),
+            mock.patch.object(lowering.LoweredGraph, "_fold", fold if fails else nothing),
         ):
             outcomes = run(backend)
         if not any(np.isnan(a).any() for o in outcomes if isinstance(o, list) for a in o):

@@ -57,7 +57,7 @@ def check(seed, backend, longest=8):
         return "refused"
     with guards.guarded(edge):
         found = {backend: run(backend)}
-        found[f"{plain_backend} without rewrites"] = without_rewrites(run, plain_backend)
+        found[f"{plain_backend} without rewrites"] = without_rewrites(run, plain_backend, expected)
     if run_with_fixed_sizes and p.chance():
         found["numpy with fixed sizes"] = run_with_fixed_sizes(expected)
     took_noise = [
