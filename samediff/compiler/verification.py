@@ -19,7 +19,7 @@ import numpy as np
 from samediff.compiler.contracts import CONTRACTS
 from samediff.errors import ArgumentError, DTypeError, GraphError, ShapeError
 from samediff.graph import sizes
-from samediff.graph.dtypes import ALL, BOOL, INT64, LIST, is_narrow
+from samediff.graph.dtypes import ALL, BOOL, INT64, LIST, DType, is_narrow
 from samediff.graph.facts import Facts
 from samediff.graph.op import AnyOp
 from samediff.graph.signature import Role
@@ -48,11 +48,11 @@ _OPERAND_DTYPES = {
 class Requirement:
     """The contract of a node with open sizes, which each binding of its plan must meet."""
 
-    op: AnyOp
+    test: Callable[..., bool]
     arguments: tuple[tuple[str, Any], ...]
 
     def holds(self, values: SizeValues) -> bool:
-        return CONTRACTS[self.op](**dict(sizes.evaluate_nested(self.arguments, values)))
+        return self.test(**dict(sizes.evaluate_nested(self.arguments, values)))
 
 
 def verify(
@@ -61,13 +61,11 @@ def verify(
     """Raise unless the node is sound for the feeds at hand. Other feeds must meet the result."""
     if not op.is_built_in:
         return None
-    if problem := op.signature.misfit(len(inputs), attributes):
-        raise GraphError(f"{op.op_name} is misused: {problem}")
+    _verify_form(op, tuple(variable.dtype for variable in inputs), tuple(attributes))
     for name, fits in _attribute_tests(op).items():
         if not fits(attributes[name]):
             raise ArgumentError(f"{op.op_name} cannot take {attributes[name]!r} for {name!r}")
     arguments = op.signature.arguments(inputs, attributes)
-    _verify_dtypes(op, inputs, arguments)
     if op in (cond_op, while_op, scan_rows):
         _verify_control(op, **arguments)
     return _verify_shapes(facts, op, arguments) if op in CONTRACTS else None
@@ -98,12 +96,16 @@ def _test_for(annotation: Any) -> Callable[[Any], bool]:
     return lambda value: isinstance(value, kind)
 
 
-def _verify_dtypes(op: AnyOp, inputs: Sequence[SDVariable], arguments: Mapping[str, Any]) -> None:
-    shared = set()
+@functools.lru_cache(1024)
+def _verify_form(op: AnyOp, dtypes: tuple[DType, ...], attribute_names: tuple[str, ...]) -> None:
+    attributes = dict.fromkeys(attribute_names)
+    if problem := op.signature.misfit(len(dtypes), attributes):
+        raise GraphError(f"{op.op_name} is misused: {problem}")
+    arguments, shared = op.signature.arguments(dtypes, attributes), set()
     for parameter in op.signature.tensors:
         given = arguments[parameter.name]
         if parameter.role is Role.PROMOTED and given is not None:
-            shared |= {v.dtype for v in (given if parameter.is_list else [given])}
+            shared.update(given if parameter.is_list else [given])
     may_be_narrow = op.only_moves_data and op.dtypes is ALL
     if len(shared) > 1 or not all(
         d in op.dtypes or (may_be_narrow and is_narrow(d)) for d in shared
@@ -112,8 +114,8 @@ def _verify_dtypes(op: AnyOp, inputs: Sequence[SDVariable], arguments: Mapping[s
         raise DTypeError(f"{op.op_name} cannot take operands of {shown}")
     if op in _OPERAND_DTYPES:
         position, dtype = _OPERAND_DTYPES[op]
-        if inputs[position].dtype != dtype:
-            raise DTypeError(f"expected {dtype} in {op.op_name}, got {inputs[position].dtype}")
+        if dtypes[position] != dtype:
+            raise DTypeError(f"expected {dtype} in {op.op_name}, got {dtypes[position]}")
 
 
 def _verify_control(
@@ -139,7 +141,7 @@ def _verify_shapes(facts: Facts, op: AnyOp, arguments: Mapping[str, Any]) -> Req
             return tuple(map(plain, value))
         return value.sizes if isinstance(value, SDVariable) else value
 
-    requirement = Requirement(op, tuple((k, plain(v)) for k, v in arguments.items()))
+    requirement = Requirement(CONTRACTS[op], tuple((k, plain(v)) for k, v in arguments.items()))
     expressions = list(sizes.nested_expressions(requirement.arguments))
     if not all(map(facts.is_bound, expressions)):
         raise ShapeError(f"expected sizes that follow from the feeds in {op.op_name}")
