@@ -22,8 +22,8 @@ from benchmarks.harness import Result, best_of_both_allocators, median_ms, repor
 BATCHES = {"one": 1, "batch": 32, "step": 32}
 STEPS, RATE = 64, 1e-4
 
-Engine = tuple[Callable[[Any], Any], list[Callable[[], Any]]]
-"""A function from an input to the output or the loss, and one that reads each weight."""
+Engine = tuple[Callable[[Any], Any], list[Callable[[], Any]], Callable[[float], object]]
+"""Functions from an input to the output or the loss, to read each weight, and to set the rate."""
 
 
 def tensorflow_engine(folder: Path, trains: bool, xla: bool = False) -> Engine:
@@ -31,7 +31,7 @@ def tensorflow_engine(folder: Path, trains: bool, xla: bool = False) -> Engine:
     import tensorflow as tf
 
     loaded = tf.saved_model.load(str(folder))
-    weights = list(loaded.trainable_variables)
+    weights, rate = list(loaded.trainable_variables), tf.Variable(0.0)
 
     def predict(x: Any) -> Any:
         (y,) = loaded.signatures["serving_default"](x).values()
@@ -41,11 +41,11 @@ def tensorflow_engine(folder: Path, trains: bool, xla: bool = False) -> Engine:
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(predict(x)))
         for weight, gradient in zip(weights, tape.gradient(loss, weights), strict=True):
-            weight.assign_sub(RATE * tf.convert_to_tensor(gradient))
+            weight.assign_sub(rate * tf.convert_to_tensor(gradient))
         return loss
 
     run = tf.function(step if trains else predict, jit_compile=xla)
-    return lambda x: run(x).numpy(), [weight.numpy for weight in weights]
+    return lambda x: run(x).numpy(), [weight.numpy for weight in weights], rate.assign
 
 
 def samediff_engine(folder: Path, trains: bool) -> Engine:
@@ -56,11 +56,16 @@ def samediff_engine(folder: Path, trains: bool) -> Engine:
     sd = import_tensorflow(folder, trainable=trains)
     if not trains:
         run = sd.compile(sd.inputs, sd.outputs)
-        return lambda x: run(x)[0], []
+        return lambda x: run(x)[0], [], float
     (name,), y = sd.inputs, sd[sd.outputs[0]]
     sd.set_loss_variables(sd.mean(y * y))
-    sd.training_config = TrainingConfig(updater=Sgd(RATE))
-    return lambda x: sd.fit_batch({name: x}), [partial(getattr, v, "value") for v in sd.variables()]
+
+    def set_rate(rate: float) -> None:
+        sd.training_config = TrainingConfig(updater=Sgd(rate))
+
+    set_rate(0)
+    readers = [partial(getattr, variable, "value") for variable in sd.variables()]
+    return lambda x: sd.fit_batch({name: x}), [*readers], set_rate
 
 
 ENGINES: dict[str, Callable[[Path, bool], Engine]] = {
@@ -71,14 +76,15 @@ ENGINES: dict[str, Callable[[Path, bool], Engine]] = {
 
 
 def measure(engine: str, model: str, task: str) -> Result:
-    run, readers = ENGINES[engine](keras_zoo.exported(model) / "saved_model", task == "step")
-    x, before = (
-        keras_zoo.sample(model, BATCHES[task], STEPS),
-        [np.array(read()) for read in readers],
-    )
+    """Steps are timed at a rate of 0, which costs the same, as some of the models would diverge."""
+    folder = keras_zoo.exported(model) / "saved_model"
+    run, readers, set_rate = ENGINES[engine](folder, task == "step")
+    x = keras_zoo.sample(model, BATCHES[task], STEPS)
+    ms, before = median_ms(lambda: run(x)), [np.array(read()) for read in readers]
+    set_rate(RATE)
     first = np.ravel(run(x))[:100].tolist()
     moves = [np.linalg.norm(read() - old) for read, old in zip(readers, before, strict=True)]
-    return {"first": first, "moved": float(np.linalg.norm(moves)), "ms": median_ms(lambda: run(x))}
+    return {"first": first, "moved": float(np.linalg.norm(moves)), "ms": ms}
 
 
 def agree(run: Result, reference: Result) -> bool:
