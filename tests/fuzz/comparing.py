@@ -91,6 +91,10 @@ def _distance(a, b):
     return np.where(is_same, 0, np.where(np.isnan(distance), np.inf, distance))
 
 
+def _scale(array):
+    return 1 + np.abs(np.nan_to_num(array.astype(float), posinf=0, neginf=0))
+
+
 def _form(outcome):
     return "an error" if isinstance(outcome, Exception) else [(a.shape, a.dtype) for a in outcome]
 
@@ -103,16 +107,17 @@ class _Difference:
         self.is_of_form, self.unexplained = _form(found) != _form(expected), {}
         if not self.is_of_form and not isinstance(found, Exception):
             for k, (a, b) in enumerate(zip(found, expected, strict=True)):
-                scale = 1 + np.abs(np.nan_to_num(b.astype(float), posinf=0, neginf=0))
                 distance = _distance(a, b)
-                is_near = distance <= TOLERANCES.get(b.dtype.name, 0) * scale
+                is_near = distance <= TOLERANCES.get(b.dtype.name, 0) * _scale(b)
                 self.unexplained[k] = np.where(is_near, 0, distance)
 
     def explain(self, noisy):
         if _form(noisy) != _form(self.expected):
             self.is_of_form, self.unexplained = False, {}
         for k, distance in self.unexplained.items():
-            distance[distance <= 4 * _distance(noisy[k], self.expected[k])] = 0
+            moved = _distance(noisy[k], self.expected[k])
+            has_no_digits = 2 * moved > _scale(self.expected[k])  # As at a pole.
+            distance[(distance <= 4 * moved) | has_no_digits] = 0
 
     def describe(self):
         if self.is_of_form:
