@@ -101,7 +101,8 @@ def _verify_form(op: AnyOp, dtypes: tuple[DType, ...], attribute_names: tuple[st
     attributes = dict.fromkeys(attribute_names)
     if problem := op.signature.misfit(len(dtypes), attributes):
         raise GraphError(f"{op.op_name} is misused: {problem}")
-    arguments, shared = op.signature.arguments(dtypes, attributes), set()
+    arguments = op.signature.arguments(dtypes, attributes)
+    shared: set[DType] = set()
     for parameter in op.signature.tensors:
         given = arguments[parameter.name]
         if parameter.role is Role.PROMOTED and given is not None:
