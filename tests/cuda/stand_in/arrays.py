@@ -109,7 +109,7 @@ OPERATORS = """
     floordiv lshift mod matmul and or invert neg abs lt le gt ge eq ne
 """
 FUNCTIONS = """
-    arange argsort ascontiguousarray broadcast_to eye full stack take_along_axis where
+    arange argsort ascontiguousarray broadcast_to concatenate eye full stack take_along_axis where
     zeros zeros_like cumsum cumprod empty_like sort flatnonzero searchsorted
 """
 UFUNCS = "exp fmin isfinite isnan log power"
