@@ -15,7 +15,6 @@ _DEPTH_BLOCK = 256
 _REMAINDER_ROWS = 2
 _ROW_BLOCK = 480  # A multiple of every tile's rows.
 _LINE_BYTES = 64
-PREFETCH_C = False
 
 
 @attrs.frozen
@@ -24,7 +23,8 @@ class MatmulKernel:
 
     The rows of A, and its depth, may each run over several levels with strides of their own. So
     A can be the patches of an image, where they lie. B comes in panels that are one tile wide, and
-    whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early.
+    whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early,
+    as is the tile's part of C.
 
     Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
     extents of all levels but the outermost, and the strides; B, its stride along k and that of its
@@ -147,7 +147,7 @@ class _MatmulEmitter:
         a_rows = [a.at(element, self.a_rows.offset(row)) for row in rows]
         c_rows = [c.at(element, row * self.c_row) for row in rows]
         places = [(c_row.at(element, start), mask) for c_row in c_rows for start, mask in columns]
-        if PREFETCH_C:
+        if self.kernel.prefetches:
             for place, _ in places:
                 place.prefetch()
         zeros = [function.constant(vector, 0)] * (len(rows) * len(columns))
