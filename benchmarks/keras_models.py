@@ -10,14 +10,14 @@ import argparse
 import json
 import os
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from benchmarks import keras_zoo
-from benchmarks.harness import Result, best_of_both_allocators, median_ms, report, summarize
+from benchmarks.harness import KEEP_MEMORY, Result, in_process, median_ms, report, summarize
 
 BATCHES = {"one": 1, "batch": 32, "step": 32}
 STEPS, RATE = 64, 1e-4
@@ -26,11 +26,18 @@ Engine = tuple[Callable[[Any], Any], list[Callable[[], Any]], Callable[[float], 
 """Functions from an input to the output or the loss, to read each weight, and to set the rate."""
 
 
+@cache
+def _loaded(folder: Path) -> Any:
+    import tensorflow as tf
+
+    return tf.saved_model.load(str(folder))
+
+
 def tensorflow_engine(folder: Path, trains: bool, xla: bool = False) -> Engine:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     import tensorflow as tf
 
-    loaded = tf.saved_model.load(str(folder))
+    loaded = _loaded(folder)
     weights, rate = list(loaded.trainable_variables), tf.Variable(0.0)
 
     def predict(x: Any) -> Any:
@@ -98,17 +105,20 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help=f"of {', '.join(keras_zoo.MODELS)}")
     parser.add_argument("--tasks", nargs="+", choices=BATCHES, default=list(BATCHES))
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=[])
-    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--measure", choices=ENGINES, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
+    tasks, ratios = arguments.tasks, []
     if arguments.measure:
-        print(json.dumps(measure(*arguments.measure)))
+        (model,) = arguments.models
+        print(json.dumps({task: measure(arguments.measure, model, task) for task in tasks}))
         return
-    engines, ratios = dict.fromkeys(["tensorflow", *arguments.peers, "samediff"]), []
-    timed = partial(best_of_both_allocators, "benchmarks.keras_models", "--measure")
+    # Loading takes TensorFlow long, so one process does all tasks, and keeps its memory.
+    timed = partial(in_process, "benchmarks.keras_models", **KEEP_MEMORY)
+    engines = dict.fromkeys(["tensorflow", *arguments.peers, "samediff"])
     for model in arguments.models or usual:
-        for task in arguments.tasks:
-            runs = {engine: timed(engine, model, task) for engine in engines}
-            ratios.append(report(f"{model} {task}", runs, agree))
+        runs = {e: timed(model, "--measure", e, "--tasks", *tasks) or {} for e in engines}
+        for task in tasks:
+            ratios.append(report(f"{model} {task}", {e: runs[e].get(task) for e in runs}, agree))
     summarize(ratios)
 
 

@@ -21,7 +21,7 @@ from samediff.interrupts import interruptible
 from samediff.ops.elementwise.logic import where
 from samediff.training.objective import Objective
 from samediff.training.optimizer import Optimizer
-from samediff.training.terms import depending_on, split, substituted
+from samediff.training.terms import is_linear, split, substituted
 
 _ALIGNED_ELEMENTS = 64
 _RANK_STRIDE = 2**40  # More steps than any run makes, so that no two ranks draw alike.
@@ -55,7 +55,7 @@ class Accumulation:
             head = substituted(step, loss, dict(zip(terms, totals, strict=True)))
             shares = [step.parameter(TensorType(FLOAT64, ())) for _ in terms]
             seeds = _seeds(head, terms, totals, shares)
-            self._is_linear = depending_on(totals, [*seeds.values()]).isdisjoint(seeds.values())
+            self._is_linear = is_linear(head, totals)
             self._totals = [np.zeros([*map(step.fixed, t.sizes)], t.dtype) for t in totals]
 
             # Both passes get one key, so that they draw alike.

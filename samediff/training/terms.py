@@ -12,14 +12,18 @@ from samediff.graph.op import Op
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, nodes_for, replay
-from samediff.ops.arranging.shaping import size_of
+from samediff.ops.arranging.shaping import reshape, size_of, stack
 from samediff.ops.control.calls import call, recompute_op
+from samediff.ops.elementwise.arithmetic import add, divide, multiply, negative, subtract
+from samediff.ops.elementwise.casting import cast
+from samediff.ops.gradient_support import identity
 from samediff.ops.namespaces import Loss
 from samediff.ops.networks.losses import Denominator
 from samediff.ops.reducing.norms import reduce_norm1, squared_norm
 from samediff.ops.reducing.reductions import count_nonzero, reduce_mean, reduce_sum
 
 _LOSSES = [op for op in vars(Loss).values() if isinstance(op, Op)]
+_LINEAR = (add, subtract, negative, cast, identity, reshape, stack, reduce_sum, reduce_mean)
 _SUMS = (reduce_sum, size_of, count_nonzero, reduce_norm1, squared_norm)
 
 
@@ -45,6 +49,19 @@ def depending_on(
         if (by_shape or not node.op.reads_only_shapes) and not found.isdisjoint(node.inputs):
             found.update(node.outputs)
     return found
+
+
+def is_linear(result: SDVariable, totals: Collection[SDVariable]) -> bool:
+    """Whether its gradient by the totals is the same whatever they are."""
+    varying = depending_on(totals, [result])
+    for node in nodes_for([result]):
+        varied = [variable in varying for variable in node.inputs]
+        is_scaling = (node.op is multiply and not all(varied)) or (
+            node.op is divide and not varied[1]
+        )
+        if any(varied) and not (node.op in _LINEAR or is_scaling):
+            return False
+    return True
 
 
 def _is_open_ended(variable: SDVariable) -> bool:

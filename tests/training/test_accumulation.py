@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from samediff import NotFiniteError, SameDiff, TrainingConfig, UnsupportedOpError
+from samediff.backends.observing import Observer, observed_by
 from samediff.schedules import Exponential
 from samediff.updaters import Adam, Sgd
 from tests.support import assert_close, normal
@@ -101,3 +102,16 @@ def test_a_part_that_fails_leaves_no_trace():
 def test_a_loss_that_cannot_be_split_is_refused(loss, message):
     with pytest.raises(UnsupportedOpError, match=message):
         model(loss).fit_batch([DATA, DATA])
+
+
+@pytest.mark.parametrize(("name", "passes"), [("mixed", 1), ("weights", 1), ("root", 2)])
+def test_only_a_nonlinear_loss_needs_a_second_forward_pass(name, passes):
+    class Products(Observer):
+        count = 0
+
+        def computed(self, node, inputs, outputs):
+            self.count += node.op.op_name == "contract" and outputs[0].shape == (23, 3)
+
+    with observed_by(products := Products()):
+        model(LOSSES[name]).fit_batch([DATA])
+    assert products.count == passes
