@@ -12,13 +12,12 @@ import numpy as np
 from samediff.autodiff.gradients import gradients, reached_gradients, summed
 from samediff.backends.runner import Runner
 from samediff.distributed.team import Team
-from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS, Array, DType, widened
+from samediff.graph.dtypes import FLOAT64, FLOATS, Array, DType, widened
 from samediff.graph.operands import cast_to
 from samediff.graph.sizes import ceil_divide
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.interrupts import interruptible
-from samediff.ops.elementwise.logic import where
 from samediff.training.objective import Objective
 from samediff.training.optimizer import Optimizer
 from samediff.training.terms import is_linear, split, substituted
@@ -65,17 +64,17 @@ class Accumulation:
             measured += [] if self._is_linear else terms
             self._measure = runner.program(given, measured, training=True, to_host=True)
 
-            is_first = step.parameter(TensorType(BOOL, ()))
             slopes = gradients(seeds.items(), trained, stop=is_fed)
             self._vectors, sums = _flat_sums(runner, trained)
-            added = {
-                total: where(is_first, 0, total) + cast_to(slope, total.dtype)
+            own = {
+                total: cast_to(slope, total.dtype)
                 for total, slope in zip(sums, slopes, strict=True)
             }
             checked = [objective.finite(t) if t.dtype in FLOATS else t for t in terms]
-            given += [*totals, *shares, is_first]
-            self._add = runner.program(
-                given, checked, added | statistics, training=True, to_host=True
+            given += [*totals, *shares]
+            self._start, self._add = (
+                runner.program(given, checked, new | statistics, training=True, to_host=True)
+                for new in (own, {total: total + slope for total, slope in own.items()})
             )
 
             direct = reached_gradients(summed([head]), trained, stop=is_fed)
@@ -111,7 +110,7 @@ class Accumulation:
         if not self._is_linear:
             totals = self._combined([values[count:] for values in measured], shares)
         terms = [
-            self._add((*part, *totals, *map(np.array, shares[i]), np.array(i == 0)))
+            (self._add if i else self._start)((*part, *totals, *map(np.array, shares[i])))
             for i, part in enumerate(keyed)
         ]
         for vector in self._vectors:
