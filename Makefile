@@ -44,7 +44,8 @@ format: .venv/.dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: bench-training bench-control-flow bench-overheads bench-scaling bench-ops
+bench: bench-training bench-models bench-keras-models bench-distributed
+bench: bench-control-flow bench-overheads bench-scaling bench-ops
 
 # For example: make bench-training ARGS="mlp-small pinn --peers jax"
 bench-%: .venv-bench/.peers
