@@ -1,5 +1,6 @@
 import importlib
 import os
+import signal
 import tempfile
 
 import hypothesis
@@ -127,3 +128,11 @@ def figures():
     pyplot.switch_backend("agg")
     yield
     pyplot.close("all")
+
+
+@pytest.fixture
+def ctrl_c():
+    """It raises KeyboardInterrupt, though a process that starts in the background ignores it."""
+    outer = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, outer)

@@ -279,15 +279,13 @@ def test_so_does_that_of_a_scan_inside_a_composite():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
-def test_ctrl_c_ends_an_endless_loop(sd):
+def test_ctrl_c_ends_an_endless_loop(sd, ctrl_c):
     x = sd.placeholder("x", ())
     run = sd.compile([x], sd.while_loop(lambda v: v > 0, lambda v: [v * 1], [x]))
     assert run(0) == (0,)
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         run(1)
-    signal.signal(signal.SIGINT, before)
     assert run(-1) == (-1,)
 
 

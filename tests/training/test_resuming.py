@@ -105,7 +105,7 @@ def test_saving_between_runs_changes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["numpy", "native"])
-def test_ctrl_c_at_any_moment_leaves_a_run_that_resumes(backend):
+def test_ctrl_c_at_any_moment_leaves_a_run_that_resumes(backend, ctrl_c):
     """The signal is raised at the n-th line that runs, for a spread of n."""
     troubled, calm, lines_left = model(backend), model(backend), 0
 
@@ -132,7 +132,7 @@ def test_ctrl_c_at_any_moment_leaves_a_run_that_resumes(backend):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_ctrl_c_stops_an_endless_step(cpu_sd):
+def test_ctrl_c_stops_an_endless_step(cpu_sd, ctrl_c):
     sd = cpu_sd
     w, limit = sd.var("w", 1.0), sd.placeholder("limit", (), "int64")
     (count,) = sd.while_loop(lambda n: n != limit, lambda n: [n + 1], [0])
