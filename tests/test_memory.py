@@ -130,7 +130,7 @@ def test_a_thousand_graphs_leave_no_memory_code_or_threads():
         jit._MOST_UNUSED = 4  # So each graph links its code anew.
         held_after(20)
         gc.freeze()
-        before = held_after(60)
+        before = held_after(1000)  # By then the bounded caches are full.
         print((held_after(1000) - before).tolist())
     """
     memory, code, threads = json.loads(run_python(script, SAMEDIFF_NUM_THREADS="2"))
