@@ -21,6 +21,7 @@ _NOISY_RUNS = 24
 _NOISE_IN_ULPS = 16
 _EXACT = {"abs", "neg", "where", "floor", "round", "copysign", "checked", "structural_zero"}
 _CHOOSING = {"maximum", "minimum", "max", "min"}
+_SUMMING = {"contract", "sum"}
 
 
 def without_rewrites(run, backend, expected):
@@ -76,7 +77,15 @@ def _noise(rng):
         if node.op.only_moves_data or name in _EXACT or node.outputs[0].dtype not in FLOATS:
             return run
         ulps = 0 if name in _CHOOSING else _NOISE_IN_ULPS
-        return lambda arrays: [shaken(y, ulps) for y in run([shaken(x, ulps) for x in arrays])]
+
+        def noisy_run(arrays):
+            results = run([shaken(x, ulps) for x in arrays])
+            if name in _SUMMING and all(np.isfinite(x).all() for x in arrays):
+                # In another order, a sum that overflowed here might not have.
+                results = [np.where(np.isfinite(y), y, np.zeros_like(y)) for y in results]
+            return [shaken(y, ulps) for y in results]
+
+        return noisy_run
 
     with mock.patch.object(interpreter._PrimitiveStep, "bind", noisy_bind):
         yield

@@ -223,9 +223,15 @@ def sliding(p):
     leading = (groups * width, channels // groups) if kind == "conv" else (channels, width)
     operands = [i, p.operand([*leading, *size], dtype), p.operand([groups * width], dtype)]
     del operands[p.between(2, 3) :]
-    return lambda f, v: (
-        getattr(f.cnn, name)(*[v[k] for k in operands], groups=groups, **options) / 4
-    )
+    is_guarded = p.special > 0
+
+    def convolve(f, v):
+        image, kernel, *bias = (v[k] for k in operands)
+        # Whether a weight that is not finite meets the zeros past an edge is not defined.
+        kernel = f.math.nan_to_num(kernel, 0, 0, 0) if is_guarded else kernel
+        return getattr(f.cnn, name)(image, kernel, *bias, groups=groups, **options) / 4
+
+    return convolve
 
 
 def slope(p):
