@@ -90,7 +90,8 @@ class Jit:
     def _link(self, code: bytes, *exports: str) -> Loaded:
         number = next(self._numbers)
         if self._linker is None or number % _LIBRARIES_IN_A_LINKER == 0:
-            self._linker = llvm.create_lljit_compiler()
+            # The older linker maps code and constants apart, and aborts if they land 2 GB apart.
+            self._linker = llvm.create_lljit_compiler(use_jit_link=True)
         builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name in exports:
             builder.export_symbol(name)
