@@ -135,3 +135,31 @@ def test_a_thousand_graphs_leave_no_memory_code_or_threads():
     """
     memory, code, threads = json.loads(run_python(script, SAMEDIFF_NUM_THREADS="2"))
     assert (memory < 2**21, code < 8, threads) == (True, True, 0), (memory, code)
+
+
+FRAGMENTED = """
+    import ctypes, mmap, numpy as np
+    from samediff import SameDiff
+
+    libc, page, apart = ctypes.CDLL(None), mmap.PAGESIZE, 2**32
+    libc.mmap.restype = ctypes.c_size_t
+
+    def reserve(size):
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        return libc.mmap(None, ctypes.c_size_t(size), 0, flags, -1, ctypes.c_long(0))
+
+    sd = SameDiff("native")
+    x = sd.placeholder("x", (64,))
+    (x + 1).eval({x: np.zeros(64)})
+    start = reserve(64 * apart)
+    while reserve(page) > start:  # Fills each gap that the system would offer first.
+        pass
+    for k in range(1, 64):
+        libc.munmap(ctypes.c_size_t(start + k * apart), ctypes.c_size_t(page))
+    print(np.allclose(sd.math.exp(x).eval({x: np.ones(64)}), np.e))
+"""
+
+
+@on_linux
+def test_kernels_load_where_the_free_pages_lie_far_apart():
+    assert run_python(FRAGMENTED) == "True"
