@@ -118,7 +118,8 @@ def main() -> None:
     for model in arguments.models or usual:
         runs = {e: timed(model, "--measure", e, "--tasks", *tasks) or {} for e in engines}
         for task in tasks:
-            ratios.append(report(f"{model} {task}", {e: runs[e].get(task) for e in runs}, agree))
+            by_engine = {engine: run.get(task) for engine, run in runs.items()}
+            ratios.append(report(f"{model} {task}", by_engine, agree))
     summarize(ratios)
 
 
