@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import os
 import signal
+import stat
 import sys
+import time
 import traceback
 from types import TracebackType
 from typing import NoReturn
+
+_MOST_SECONDS_TO_BE_HEARD = 5
 
 
 def _number(*names: str) -> int | None:
@@ -29,6 +33,20 @@ def local_rank() -> int:
     return _number("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID") or 0
 
 
+def _wait_until_heard() -> None:
+    """An abort makes MPICH's launcher drop what it has not yet read from this rank's pipes."""
+    if sys.platform != "win32":
+        import fcntl  # noqa: PLC0415 - not on Windows
+        import termios  # noqa: PLC0415
+
+        deadline = time.monotonic() + _MOST_SECONDS_TO_BE_HEARD
+        for pipe in (stream for stream in (1, 2) if stat.S_ISFIFO(os.fstat(stream).st_mode)):
+            while any(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4))):
+                if time.monotonic() > deadline:
+                    return
+                time.sleep(0.001)
+
+
 def end_job(error: BaseException) -> NoReturn:
     """Say why, and end all ranks, as the others would wait for this one for ever."""
     mpi = sys.modules.get("mpi4py.MPI")
@@ -37,6 +55,7 @@ def end_job(error: BaseException) -> NoReturn:
     sys.stdout.flush()
     cause = "".join(traceback.format_exception(error))
     print(f"Rank {rank} failed, so the job ends:\n{cause}", file=sys.stderr, flush=True)
+    _wait_until_heard()
     if world:
         world.Abort(1)
     # Before MPI has started, MPICH's launcher takes notice only of death by a signal.

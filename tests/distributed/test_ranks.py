@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import select
 import subprocess
 import sys
 from pathlib import Path
@@ -76,6 +77,15 @@ def test_a_failure_on_one_rank_ends_the_job_with_its_cause(scenario, causes, tmp
     done = launched(2, scenario, tmp_path)
     assert done.returncode != 0
     assert all(cause in done.stderr for cause in causes), done.stderr
+
+
+def test_a_rank_ends_only_once_its_cause_has_been_read():
+    script = "from samediff.launcher import end_job; end_job(KeyError('the cause'))"
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stderr=subprocess.PIPE) as rank:
+        select.select([rank.stderr], [], [])
+        with pytest.raises(subprocess.TimeoutExpired):
+            rank.wait(0.3)
+        assert b"the cause" in rank.stderr.read()
 
 
 @pytest.mark.skipif(not stand_in.IS_AVAILABLE, reason="needs CuPy and g++")
