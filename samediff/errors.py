@@ -1,7 +1,7 @@
 """The errors that a user can cause. Each also derives from the built-in that fits."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 
@@ -119,10 +119,22 @@ class DeviceMemoryError(OutOfMemoryError):
 
 def suggest(wrong: str, names: Iterable[str]) -> str:
     """The end of an error message, offering the names nearest to a wrong one."""
-    candidates = list(names)
-    in_a_scope = [name for name in candidates if name.endswith(f"/{wrong}")]
-    near = in_a_scope[:3] or difflib.get_close_matches(wrong, candidates)
-    return f"; did you mean {' or '.join(map(repr, near))}?" if near else ""
+    return offer(nearest(wrong, names))
+
+
+def nearest(wrong: str, names: Iterable[str]) -> list[str]:
+    """Those that differ only in their scope, their case or their underscores, or else any near."""
+
+    def plain(name: str) -> str:
+        return f"/{name}".replace("_", "").lower()
+
+    candidates, ending = list(names), plain(wrong)
+    alike = [name for name in candidates if plain(name).endswith(ending)]
+    return alike[:3] or difflib.get_close_matches(wrong, candidates)
+
+
+def offer(names: Sequence[str]) -> str:
+    return f"; did you mean {' or '.join(map(repr, names))}?" if names else ""
 
 
 def printable(text: str) -> str:

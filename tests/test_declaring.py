@@ -1,10 +1,12 @@
 import inspect
+import operator
 
 import numpy as np
 import pytest
 
 import samediff
 from samediff import DTypeError, GraphError, SameDiff, SameDiffError, ShapeError, VariableType
+from tests.ops import catalogue
 from tests.support import assert_close, normal
 
 
@@ -208,6 +210,17 @@ def test_a_wrong_shape_fails_on_the_users_line(sd):
             ValueError,
             "mean_by_weight",
         ),
+        (
+            lambda sd, x: sd.loss.softmax_cross_entropy(labels=[0, 2], logits=x),
+            ShapeError,
+            "sparse_softmax_cross_entropy takes class indices",
+        ),
+        (
+            lambda sd, x: sd.cnn.conv1d(x[None], sd.ones((4, 3, 1))),
+            ShapeError,
+            "pass channels_last=True",
+        ),
+        (lambda sd, x: sd.cnn.conv1d(x[None], sd.ones((4, 5, 1))), ShapeError, r"got \(4, 5, 1\)$"),
         (lambda sd, x: SameDiff("gpu"), RuntimeError, "'native', 'numpy' or 'cupy'"),
         (lambda sd, x: SameDiff(dtype="int32"), DTypeError, "floating-point"),
     ],
@@ -216,6 +229,37 @@ def test_mistakes_are_named(sd, mistake, error, message):
     with pytest.raises(error, match=message) as caught:
         mistake(sd, sd.placeholder("x", (2, 3)))
     assert isinstance(caught.value, SameDiffError)
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("relu", "sd has no 'relu'; did you mean 'sd.nn.relu'?"),
+        ("tanh", "sd has no 'tanh'; did you mean 'sd.math.tanh' or 'sd.nn.tanh'?"),
+        ("placeHolder", "sd has no 'placeHolder'; did you mean 'sd.placeholder'?"),
+        ("math.sum", "sd.math has no 'sum'; did you mean 'sd.sum'?"),
+        ("nn.logSoftmax", "sd.nn has no 'logSoftmax'; did you mean 'sd.nn.log_softmax'?"),
+        ("nn.qqq", "sd.nn has no 'qqq'"),
+    ],
+)
+def test_an_op_in_the_wrong_namespace_is_pointed_to(typed, message):
+    with pytest.raises(AttributeError) as caught:
+        operator.attrgetter(typed)(SameDiff("numpy"))
+    assert str(caught.value) == message
+
+
+def test_each_namespace_knows_how_it_is_written():
+    for prefix, namespace in catalogue.namespaces().items():
+        with pytest.raises(AttributeError, match=f"^{prefix} has no"):
+            _ = namespace().qqq
+
+
+def test_a_property_of_a_subclass_keeps_its_own_error():
+    class Model(SameDiff):
+        depth = property(lambda _: [].size)
+
+    with pytest.raises(AttributeError, match="'list' object has no attribute 'size'"):
+        _ = Model("numpy").depth
 
 
 def test_the_back_end_comes_from_the_environment(monkeypatch):

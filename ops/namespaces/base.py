@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from samediff.graph.op import Namespace
+from samediff.graph.namespace import Namespace
 from samediff.graph.signature import Name
 from samediff.graph.variable import SDVariable
 from samediff.ops import gradient_support
@@ -25,7 +25,7 @@ from samediff.ops.matrices import contractions
 from samediff.ops.reducing import counting, cumulative, norms, reductions, sorting, statistics
 
 
-class BaseOps(Namespace):
+class BaseOps(Namespace, written_as="sd"):
     """The ops that stand directly on a graph, as in ``sd.sum``."""
 
     all = reductions.reduce_all

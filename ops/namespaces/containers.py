@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from numpy.typing import DTypeLike
 
-from samediff.graph.op import Namespace
+from samediff.graph.namespace import Namespace
 from samediff.graph.signature import Name
 from samediff.graph.variable import SDVariable
 from samediff.ops import lists
 
 
-class Lists(Namespace):
+class Lists(Namespace, written_as="sd.lists"):
     """``sd.lists``: lists of tensors."""
 
     append = lists.list_append

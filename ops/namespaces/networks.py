@@ -1,6 +1,6 @@
 """The namespaces of neural networks."""
 
-from samediff.graph.op import Namespace
+from samediff.graph.namespace import Namespace
 from samediff.ops.arranging import padding
 from samediff.ops.elementwise import activations, rectifiers
 from samediff.ops.networks import (
@@ -28,7 +28,7 @@ from samediff.ops.spatial import (
 from samediff.ops.stochastic import regularizers
 
 
-class NN(Namespace):
+class NN(Namespace, written_as="sd.nn"):
     """``sd.nn``: activations and layers."""
 
     batch_norm = batch_normalization.batch_norm
@@ -67,7 +67,7 @@ class NN(Namespace):
     top_k = sorting.top_k
 
 
-class CNN(Namespace):
+class CNN(Namespace, written_as="sd.cnn"):
     """``sd.cnn``: convolution and pooling."""
 
     avg_pool1d = pooling.avg_pool1d
@@ -94,7 +94,7 @@ class CNN(Namespace):
     upsample = space_blocks.upsample
 
 
-class RNN(Namespace):
+class RNN(Namespace, written_as="sd.rnn"):
     """``sd.rnn``: recurrent layers."""
 
     bidirectional_gru = recurrent.bidirectional_gru
@@ -107,7 +107,7 @@ class RNN(Namespace):
     sru_cell = recurrent_cells.sru_cell
 
 
-class Loss(Namespace):
+class Loss(Namespace, written_as="sd.loss"):
     """``sd.loss``: losses, each the mean by default."""
 
     absolute_difference = distance_losses.absolute_difference
@@ -126,7 +126,7 @@ class Loss(Namespace):
     sparse_softmax_cross_entropy = losses.sparse_softmax_cross_entropy
 
 
-class Image(Namespace):
+class Image(Namespace, written_as="sd.image"):
     """``sd.image``: resizing, cropping, colours and boxes."""
 
     adjust_contrast = image_colours.adjust_contrast

@@ -1,6 +1,6 @@
 """The namespaces of mathematics."""
 
-from samediff.graph.op import Namespace
+from samediff.graph.namespace import Namespace
 from samediff.ops.arranging import creation
 from samediff.ops.elementwise import (
     activations,
@@ -29,7 +29,7 @@ from samediff.ops.reducing import counting, norms, reductions, sorting, statisti
 from samediff.ops.stochastic import discrete_distributions, distributions
 
 
-class Math(Namespace):
+class Math(Namespace, written_as="sd.math"):
     """``sd.math``: elementwise functions, and the operators by name."""
 
     abs = arithmetic.absolute
@@ -128,7 +128,7 @@ class Math(Namespace):
     truncate_divide = rounding.truncate_divide
 
 
-class Linalg(Namespace):
+class Linalg(Namespace, written_as="sd.linalg"):
     """``sd.linalg``: linear algebra."""
 
     band_part = diagonals.band_part
@@ -161,7 +161,7 @@ class Linalg(Namespace):
     triu = diagonals.triu
 
 
-class FFT(Namespace):
+class FFT(Namespace, written_as="sd.fft"):
     """``sd.fft``: discrete Fourier transforms."""
 
     fft = fourier.fft
@@ -170,7 +170,7 @@ class FFT(Namespace):
     rfft = fourier.rfft
 
 
-class Random(Namespace):
+class Random(Namespace, written_as="sd.random"):
     """``sd.random``: tensors that are drawn afresh on each call."""
 
     bernoulli = discrete_distributions.bernoulli
@@ -184,7 +184,7 @@ class Random(Namespace):
     uniform = distributions.uniform
 
 
-class Bitwise(Namespace):
+class Bitwise(Namespace, written_as="sd.bitwise"):
     """``sd.bitwise``: ops on the bits of integers."""
 
     and_ = logic.and_

@@ -49,12 +49,20 @@ class Denominator:
     reduction: LossReduction
 
 
-def require_labels(labels: SDVariable, shape: Shape) -> None:
+_ADVICE_ON_CLASSES = (
+    "labels are never broadcast: sparse_softmax_cross_entropy takes class indices, "
+    "and softmax_cross_entropy takes one-hot rows or probabilities"
+)
+
+
+def require_labels(
+    labels: SDVariable, shape: Shape, advice: str = "labels are never broadcast"
+) -> None:
     facts = labels.graph.facts
     if not may_be_equal(facts, labels.sizes, shape):
         raise ShapeError(
             f"expected labels of shape {describe(facts, shape)}, "
-            f"got {describe(facts, labels.sizes)}; labels are never broadcast"
+            f"got {describe(facts, labels.sizes)}; {advice}"
         )
 
 
@@ -121,7 +129,7 @@ def sparse_softmax_cross_entropy(
     """
     shifted, total = shifted_logits(logits, -1)
     *batch, classes = logits.sizes
-    require_labels(labels, tuple(batch))
+    require_labels(labels, tuple(batch), _ADVICE_ON_CLASSES)
     counted = None
     if ignore_index is not None:
         counted = cast(labels, INT64) != ignore_index
@@ -150,7 +158,7 @@ def softmax_cross_entropy(
 
     `label_smoothing` is the share of each label that is spread evenly over all classes.
     """
-    require_labels(labels, logits.sizes)
+    require_labels(labels, logits.sizes, _ADVICE_ON_CLASSES)
     log_predictions = log_softmax(logits)
     labels = _smoothed(labels, label_smoothing, logits.sizes[-1])
     return reduce_loss(-reduce_sum(chain(labels, log_predictions), -1), weights, reduction)

@@ -81,10 +81,16 @@ def _convolution(
         or facts.equal(x.sizes[1], kernel.sizes[1] * groups) is False
         or facts.equal(kernel.sizes[0], kernel.sizes[0] // groups * groups) is False
     ):
+        fits_if_last = (
+            not channels_last
+            and kernel.rank == x.rank
+            and facts.equal(x.sizes[-1], kernel.sizes[1] * groups)
+        )
+        advice = "; if the last axis holds the channels, pass channels_last=True"
         raise ShapeError(
             f"expected a kernel of shape (outputs, channels / groups, *window) for "
             f"{describe(facts, x.sizes)[1]} channels in {groups} equal groups, "
-            f"got {describe(facts, kernel.sizes)}"
+            f"got {describe(facts, kernel.sizes)}{advice if fits_if_last else ''}"
         )
     margins = fitted_margins(facts, padding, x.sizes[2:], kernel.sizes[2:], strides, dilations)
     outputs = kernel.sizes[0]

@@ -29,6 +29,7 @@ from samediff.graph import draws, operands, registry
 from samediff.graph.dtypes import ALL, Array, DTypeSet
 from samediff.graph.graph import Graph, host_graph
 from samediff.graph.inference import as_tuple
+from samediff.graph.namespace import Namespace
 from samediff.graph.node import Node
 from samediff.graph.registry import Family
 from samediff.graph.runtime import Derivations
@@ -67,22 +68,6 @@ class OpOptions(TypedDict, total=False):
     reads_only_shapes: bool  # The result does not depend on the elements of the operands.
     wants_types: bool  # The array implementation also takes its results' `types`.
     ufunc: str  # The function of the array module that implements a primitive.
-
-
-class Namespace:
-    """Ops that are bound to one graph. Without one, they serve in the definitions of ops."""
-
-    def __init__(self, graph: Graph | None = None) -> None:
-        self._own_graph = graph
-
-    @property
-    def _op_graph(self) -> Graph:
-        graph = host_graph() or self._own_graph
-        if graph is None:
-            raise UsageError(
-                "expected a graph's namespace, such as sd.math, outside an op's definition"
-            )
-        return graph
 
 
 class Op(Generic[P, R]):

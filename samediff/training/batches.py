@@ -105,12 +105,9 @@ class Batches:
         *,
         shuffle: bool = False,
     ) -> None:
-        if not isinstance(data, Iterable) or isinstance(data, np.ndarray | str):
-            raise UsageError(
-                f"expected {what} as a dict of arrays or an iterable of dicts, "
-                f"got a {type(data).__name__}"
-            )
         self._what, self._in_order = what, tuple(in_order)
+        if not isinstance(data, Iterable) or isinstance(data, np.ndarray | str):
+            raise self._unusable(f"a {type(data).__name__}")
         self.source = Arrays(data, batch_size) if isinstance(data, Mapping) else data
         self._shuffles = shuffle and isinstance(self.source, Arrays) and len(self.source) > 1
 
@@ -159,12 +156,24 @@ class Batches:
         )
 
     def _as_batch(self, feeds: Any) -> Batch:
+        if hasattr(feeds, "__array__") and not hasattr(feeds, "keys"):
+            raise self._unusable(f"a {type(self.source).__name__} of arrays")
         if not isinstance(feeds, list | tuple):
             return as_batch(feeds)
         if len(feeds) != len(self._in_order):
-            names = [getattr(variable, "name", variable) for variable in self._in_order]
             raise FeedError(
-                f"expected each batch as a dict by name, or with a value for each of {names}, "
-                f"got {len(feeds)} values"
+                "expected each batch as a dict by name, or with a value for each of "
+                f"{self._names}, got {len(feeds)} values"
             )
         return self._in_order, tuple(feeds), _example_count(feeds)
+
+    @property
+    def _names(self) -> list[str]:
+        return [v if isinstance(v, str) else v.name for v in self._in_order]
+
+    def _unusable(self, given: str) -> UsageError:
+        example = ", ".join(f"{name!r}: ..." for name in self._names)
+        return UsageError(
+            f"expected {self._what} as a dict of arrays, such as {{{example}}}, "
+            f"or an iterable of batches, got {given}"
+        )

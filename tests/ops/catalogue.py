@@ -5,7 +5,7 @@ import re
 
 from samediff import Op, SameDiff, ops
 from samediff.graph.dtypes import FLOATS
-from samediff.graph.op import Namespace
+from samediff.graph.namespace import Namespace
 from tests.ops.records import RECORDS
 from tests.ops.test_every_op import declare
 from tests.support import ROOT
