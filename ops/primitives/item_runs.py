@@ -25,8 +25,9 @@ _list_op = primitive(only_moves_data=True, wants_types=True)
 @_list_op
 def make_items(xs: Sequence[Independent]) -> TensorType:
     """A list of the tensors."""
-    merge = functools.partial(common_type, xs[0].graph.facts)
-    return TensorType.list_of(functools.reduce(merge, (x.type for x in xs)))
+    facts = xs[0].graph.facts
+    merge = functools.partial(common_type, facts)
+    return TensorType.list_of(functools.reduce(merge, (x.type for x in xs)), facts)
 
 
 @make_items.computes
@@ -109,7 +110,7 @@ def _join_items_diff(items: SDVariable, axis: int, grad: SDVariable) -> Gradient
 @_list_op
 def cut_items(x: Independent, lengths: Indices, axis: int) -> TensorType:
     """The parts of these lengths along an axis, as a list."""
-    return TensorType.list_of(_open_along(x.type, axis))
+    return TensorType.list_of(_open_along(x.type, axis), x.graph.facts)
 
 
 @cut_items.computes

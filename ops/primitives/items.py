@@ -125,7 +125,8 @@ def _read_item_diff(items: SDVariable, position: SDVariable, grad: SDVariable) -
 @_list_op
 def write_item(items: Independent, position: Indices, item: Independent) -> TensorType:
     """The list with the item at the position."""
-    return common_type(items.graph.facts, items.type, TensorType.list_of(item.type))
+    facts = items.graph.facts
+    return common_type(facts, items.type, TensorType.list_of(item.type, facts))
 
 
 @write_item.computes
@@ -230,7 +231,7 @@ def split_items(x: Independent) -> TensorType:
     """The rows of a tensor, as a list."""
     if x.type.shape == ():
         raise ShapeError("expected a tensor with a first axis, got a scalar")
-    return TensorType.list_of(x.type.row)
+    return TensorType.list_of(x.type.row, x.graph.facts)
 
 
 @split_items.computes

@@ -120,7 +120,7 @@ def specialize(
     elements: list[Shape] = []
     for variable, array in zip(computation.inputs, arrays, strict=True):
         shapes.append(_fed_shape(graph.facts, variable, array.shape, named))
-        type = attrs.evolve(variable.type.plain, shape=shapes[-1])
+        type = attrs.evolve(variable.type.portable, shape=shapes[-1])
         given[variable] = parameter = graph.parameter(type)
         if variable not in computation.read:
             continue

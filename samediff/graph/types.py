@@ -50,8 +50,11 @@ class TensorType:
     is_optional: bool = False
 
     @classmethod
-    def list_of(cls, element: TensorType, *, is_empty: bool = False) -> TensorType:
-        element = element.plain.map_sizes(lambda _: _ANY_SIZE)
+    def list_of(
+        cls, element: TensorType, facts: Facts | None = None, *, is_empty: bool = False
+    ) -> TensorType:
+        """Only the sizes that `facts` binds are kept: others may differ from item to item."""
+        element = element.plain.map_sizes(lambda n: n if facts and facts.is_bound(n) else _ANY_SIZE)
         return cls(LIST, (), None, element, is_empty)
 
     @classmethod
@@ -67,7 +70,7 @@ class TensorType:
     def item(self) -> TensorType:
         """The type of one item of a list."""
         assert self.element is not None
-        return self.element.map_sizes(lambda _: sizes.open_size())
+        return self.element.map_sizes(lambda n: sizes.open_size() if n == _ANY_SIZE else n)
 
     @property
     def is_differentiable(self) -> bool:
@@ -96,6 +99,12 @@ class TensorType:
     def plain(self) -> TensorType:
         """The type without what is known of the elements."""
         return self if self.known is None else attrs.evolve(self, known=None)
+
+    @property
+    def portable(self) -> TensorType:
+        """The type without what only the plan that it comes from can know."""
+        element = self.element and TensorType.list_of(self.element.portable).element
+        return attrs.evolve(self, known=None, element=element)
 
     def knowing(self, elements: Any) -> TensorType:
         """The type with its elements known, unless one has grown too long or wraps around."""
@@ -141,7 +150,7 @@ def common_type(
         if a.is_empty or b.is_empty:
             common = a if b.is_empty else b
         else:
-            common = TensorType.list_of(common_type(facts, a.element, b.element))
+            common = TensorType.list_of(common_type(facts, a.element, b.element), facts)
         return attrs.evolve(common, is_optional=a.is_optional or b.is_optional)
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return TensorType(a.dtype, None)

@@ -83,6 +83,13 @@ def _noise(rng):
             if name in _SUMMING and all(np.isfinite(x).all() for x in arrays):
                 # In another order, a sum that overflowed here might not have.
                 results = [np.where(np.isfinite(y), y, np.zeros_like(y)) for y in results]
+            if name == "prod":
+                # In another order, a product may overflow or vanish before it meets other factors.
+                (x,), axes = arrays, node.attributes["axes"]
+                reach = np.abs(np.log(abs(x), where=x != 0, out=np.zeros_like(x)))
+                reach = reach.sum(axes, keepdims=True, where=np.isfinite(reach))
+                is_open = reach > -np.log(np.finfo(x.dtype).tiny)
+                results = [np.where(is_open, rng.choice([0, np.nan]), results[0]).astype(x.dtype)]
             return [shaken(y, ulps) for y in results]
 
         return noisy_run
