@@ -27,7 +27,7 @@ __all__ = [
     "tensorflow_rule",
 ]
 
-onnx_rule, tensorflow_rule = ONNX.rule, TENSORFLOW.rule
+onnx_rule, tensorflow_rule = ONNX.users.rule, TENSORFLOW.users.rule
 
 
 def import_onnx(

@@ -15,8 +15,8 @@ from samediff.graph.sizes import open_size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.importers.foreign import ForeignGraph
+from samediff.importers.formats import Format
 from samediff.importers.options import DeclaredShape, Options
-from samediff.importers.rules import Format
 from samediff.importers.translation import Translation
 from samediff.importers.weights import learned_weights
 

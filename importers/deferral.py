@@ -25,8 +25,8 @@ from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType, UnknownRank
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
-from samediff.importers.formats import FORMATS
-from samediff.importers.rules import Format, Rule, Use
+from samediff.importers.formats import FORMATS, Format
+from samediff.importers.rules import Rule, Use
 from samediff.ops.gradient_support import identity
 
 

@@ -1,4 +1,4 @@
-"""Rules, which say what a foreign op means, and the table of them for each format.
+"""Rules, which say what a foreign op means.
 
 A rule is a function that declares ops. Its positional parameters are the node's inputs, with None
 for one that is left out, and its keyword-only parameters are the attributes that it understands.
@@ -8,23 +8,17 @@ Any other attribute is refused, as is a value outside a `Literal` annotation.
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
-import pkgutil
 import typing
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Annotated, Any, Literal, TypeAlias
 
 import attrs
 
 from samediff.graph.dtypes import Array, DType
 from samediff.graph.graph import Graph, host_graph
 from samediff.graph.op import AnyOp
-from samediff.graph.registry import find_in
 from samediff.graph.sizes import Size
-from samediff.importers.foreign import ForeignNode
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _KNOWN = "known"
 Known: TypeAlias = Annotated[Array, _KNOWN]
@@ -55,7 +49,7 @@ class Use:
 
 @attrs.frozen(slots=False)
 class Rule:
-    """The meaning of an op from version `since` on.
+    """The meaning of an op.
 
     Attributes:
         dtypes: Gives those of the results from the input variables and the attributes, for when
@@ -63,7 +57,6 @@ class Rule:
     """
 
     function: Callable[..., Any]
-    since: int = 0
     dtypes: Dtypes | None = None
     is_random: bool = False
 
@@ -104,7 +97,7 @@ def _is_known(annotation: Any) -> bool:
 
 
 @functools.cache
-def _plain_rule(op: AnyOp) -> Rule:
+def plain_rule(op: AnyOp) -> Rule:
     """For an op that means the same in both: inputs go in order, and attributes by name."""
     tensors = op.signature.tensors
 
@@ -124,71 +117,3 @@ def _plain_rule(op: AnyOp) -> Rule:
     )
     declare.__module__ = op.__module__
     return Rule(declare, is_random=op.is_random)
-
-
-class Format:
-    """The rules of one format. Its built-in ones are in the modules of `package`.
-
-    Attributes:
-        is_implied: Whether an attribute, by its name and value, can go unread because it only
-            restates what the inputs show or has no bearing on the result.
-    """
-
-    def __init__(
-        self, name: str, package: str, is_implied: Callable[[str, Any], bool] = lambda *_: False
-    ) -> None:
-        self.name, self.is_implied, self._package = name, is_implied, package
-        self._rules: dict[str, dict[int, Rule]] = {}
-        self._is_loaded = False
-
-    def rule(
-        self, *op_types: str, since: int = 0, dtypes: Dtypes | None = None, is_random: bool = False
-    ) -> Callable[[F], F]:
-        """Decorate the rule for these ops. It replaces any earlier one with the same `since`."""
-        self._load()
-
-        def register(function: F) -> F:
-            for op_type in op_types:
-                self._rules.setdefault(op_type, {})[since] = Rule(
-                    function, since, dtypes, is_random
-                )
-            return function
-
-        return register
-
-    def _load(self) -> None:
-        if not self._is_loaded:
-            self._is_loaded = True
-            for module in pkgutil.iter_modules(importlib.import_module(self._package).__path__):
-                importlib.import_module(f"{self._package}.{module.name}")
-
-    @property
-    def translated(self) -> list[str]:
-        """The ops that have a rule, rather than going by their name alone."""
-        self._load()
-        return sorted(self._rules)
-
-    def find(self, op_type: str, version: int) -> Rule | None:
-        self._load()
-        if versions := self._rules.get(op_type):
-            return versions.get(max((since for since in versions if since <= version), default=-1))
-        op = find_in(self.name, op_type)
-        return None if op is None else _plain_rule(op)
-
-    def problems(self, node: ForeignNode) -> Iterator[str]:
-        """What is unsupported, as far as that shows without the types of the inputs."""
-        yield from node.problems
-        if node.expansion or node.problems:
-            return
-        rule = self.find(node.op_type, node.version)
-        if rule is None:
-            is_version = node.op_type in self._rules
-            yield f"{node.op_type} in version {node.version}" if is_version else node.op_type
-            return
-        for name, value in node.attributes.items():
-            if name not in rule.keywords and not self.is_implied(name, value):
-                yield f"{node.op_type} with the attribute {name!r}"
-            elif name in rule.keywords and not rule.allows(name, value):
-                yield f"{node.op_type} with {name}={value!r}"
-        if not rule.is_variadic and any(node.inputs[len(rule.operands) :]):
-            yield f"{node.op_type} with {len(node.inputs)} inputs"

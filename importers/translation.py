@@ -20,8 +20,9 @@ from samediff.importers.allowance import declaring_in_proportion
 from samediff.importers.deferral import Call
 from samediff.importers.folding import Folding
 from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.formats import Format
 from samediff.importers.problems import Problems
-from samediff.importers.rules import Format, Use
+from samediff.importers.rules import Use
 from samediff.importers.weights import Place
 from samediff.ops.gradient_support import identity
 

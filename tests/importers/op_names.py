@@ -35,9 +35,8 @@ LATEST = 10**6
 
 def names_of(format):
     by_name = {op.foreign_names.get(format.name) for op in ops.all_ops() if op.is_built_in}
-    by_rule = {name for name in format.translated if format.find(name, LATEST).is_built_in}
     structural = READ_AS_STRUCTURE if format is TENSORFLOW else ()
-    names = {*by_name, *by_rule, *structural} - {None}
+    names = {*by_name, *format.built_in.op_types, *structural} - {None}
     # The reader's own ops start with "_", and those on complex tensors have more words.
     return sorted(name for name in names if not name.startswith("_") and " " not in name)
 
@@ -56,7 +55,7 @@ def row(format, name):
         how, attributes = "reader", []
     else:
         rule = format.find(name, LATEST)
-        is_translated = name in format.translated and not isinstance(rule.function, Op)
+        is_translated = name in format.built_in.op_types and not isinstance(rule.function, Op)
         how = rule.function.__module__.rpartition(".")[2] if is_translated else "name"
         attributes = [keyword for keyword in rule.keywords if keyword not in ("node", "name")]
     return f"| {name} | {op_cell(format, name)} | {how} | {', '.join(attributes)} |"

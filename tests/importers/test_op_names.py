@@ -13,7 +13,7 @@ from tests.support import ROOT, assert_close, normal
 
 
 def test_the_page_is_up_to_date():
-    """In a process of its own, where no test has replaced a rule."""
+    """In a process of its own, where no test has added a rule or an op."""
     program = "from tests.importers.op_names import page; print(page(), end='')"
     page = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
     assert (ROOT / "docs" / "op-names.md").read_text("utf-8") == page, "run `make docs`"
@@ -39,7 +39,7 @@ def test_a_further_name_is_never_imported_as_it_stands():
     further = {
         name for names in ops.namespaces.tensorflow_names.NAMES.values() for name in names.split()
     }
-    assert further - {*TENSORFLOW.translated, *op_names.READ_AS_STRUCTURE} == set()
+    assert further - {*TENSORFLOW.built_in.op_types, *op_names.READ_AS_STRUCTURE} == set()
 
 
 def test_a_users_op_is_imported_by_its_name():

@@ -142,7 +142,7 @@ def rotary_embedding(
     return rotary(x, angles, num_heads, rotary_embedding_dim, interleaved)
 
 
-@ONNX.rule("TensorScatter", since=24)
+@ONNX.rule("TensorScatter")
 def tensor_scatter(
     cache: SDVariable,
     update: SDVariable,

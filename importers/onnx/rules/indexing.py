@@ -13,7 +13,7 @@ from samediff.graph.operands import cast_to
 from samediff.graph.types import describe, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.indexing import gather_nd_in_batches, with_coordinates
+from samediff.importers.indexing import gather_nd_in_batches
 from samediff.ops.arranging.gathering import flat_positions
 from samediff.ops.arranging.indexing import counted_from_front
 from samediff.ops.primitives.reduce import Reduction
@@ -87,26 +87,6 @@ def scatter_nd(
     x: SDVariable, indices: SDVariable, updates: SDVariable, *, reduction: Combination = "none"
 ) -> SDVariable:
     return _combined(ops.base.scatter_nd, x, indices, updates, reduction)
-
-
-@ONNX.rule("TensorScatter")
-def update_cache(
-    cache: SDVariable,
-    update: SDVariable,
-    starts: SDVariable | None = None,
-    *,
-    axis: int = -2,
-    mode: Literal["linear", "circular"] = "linear",
-) -> SDVariable:
-    if (axis := normalize_axis(axis, cache.rank)) == 0:
-        raise ShapeError("expected the sequence along another axis than the batch, got axis 0")
-    steps = ops.base.arange(ops.base.size(update, axis))
-    if starts is not None:
-        steps = steps + ops.base.expand_dims(starts, range(1, axis + 1))
-    if mode == "circular":
-        steps = steps % ops.base.size(cache, axis)
-    places = ops.base.broadcast_to(steps, ops.base.shape(update)[: axis + 1])
-    return ops.base.scatter_nd(cache, with_coordinates(places[..., None], axis), update)
 
 
 @ONNX.rule("ReverseSequence")

@@ -86,7 +86,7 @@ def _leaky_relu(x: SDVariable, *rest: Input, alpha: float = 0.01) -> SDVariable:
 
 @ONNX.rule("com.microsoft.QLinearSoftmax")
 def _softmax(x: SDVariable, *rest: Input, opset: int, axis: int = -1) -> SDVariable:
-    softmax = ONNX.find("Softmax", opset)
+    softmax = ONNX.built_in.find("Softmax", opset)
     if softmax is None:
         raise ModelFormatError(f"expected an opset that has Softmax, got {opset}")
     return _unary(functools.partial(softmax.function, axis=axis), x, *rest)

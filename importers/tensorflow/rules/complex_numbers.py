@@ -8,9 +8,10 @@ from typing import Any, Literal
 from samediff import ops
 from samediff.graph.dtypes import BOOL, FLOATS, INT32, Array, DType
 from samediff.graph.inference import as_tuple
+from samediff.graph.registry import by_name_in
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import Known
+from samediff.importers.rules import Known, plain_rule
 from samediff.importers.tensorflow.complex_numbers import complex_name
 
 # Their rules have to be there before they are extended.
@@ -108,8 +109,9 @@ def exp(z: SDVariable) -> SDVariable:
 
 def _extend_linear(op_type: str, attribute: str = "T") -> None:
     """Such an op works on the real parts of its complex inputs, and on the imaginary ones."""
-    rule = TENSORFLOW.find(op_type, 0)
-    assert rule is not None
+    rule = TENSORFLOW.registered.find(op_type, 0) or plain_rule(
+        by_name_in(TENSORFLOW.name, op_type)
+    )
 
     @TENSORFLOW.rule(complex_name(op_type, attribute), dtypes=rule.dtypes)
     @functools.wraps(rule.function)

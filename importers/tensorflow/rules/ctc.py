@@ -1,6 +1,6 @@
 """Connectionist temporal classification, on (time, batch, classes) and with sparse labels."""
 
-import functools
+from collections.abc import Callable
 
 from samediff import ops
 from samediff.errors import ShapeError
@@ -31,37 +31,39 @@ def _dense_labels(
     return ops.base.scatter_nd(empty, ops.base.stack([rows, columns], 1), labels)[:, :-1], counts
 
 
-def _ctc_loss(
-    blank: int,
-    logits: SDVariable,
-    indices: SDVariable,
-    values: SDVariable,
-    lengths: SDVariable,
-    *,
-    preprocess_collapse_repeated: bool = False,
-    ctc_merge_repeated: bool = True,
-    ignore_longer_outputs_than_inputs: bool = False,
-) -> list[SDVariable]:
-    labels, counts = _dense_labels(indices[:, 0], values, logits, preprocess_collapse_repeated)
-    fits = counts <= lengths
-    if not ignore_longer_outputs_than_inputs:
-        problem = "expected no more labels than frames, got {value} labels"
-        counts = checked(counts, fits | (lengths == 0), ShapeError.__name__, problem)
-    # Without labels and frames, a sequence has no loss.
-    loss = ops.loss.ctc_loss(
-        labels,
-        ops.base.transpose(logits, (1, 0, 2)),
-        ops.base.where(fits, counts, 0),
-        ops.base.where(fits, lengths, 0),
-        reduction="none",
-        blank=blank,
-        merge_repeated=ctc_merge_repeated,
-    )
-    return [loss, *vjp(loss, [logits])]
+def _ctc_loss(blank: int) -> Callable[..., list[SDVariable]]:
+    def rule(
+        logits: SDVariable,
+        indices: SDVariable,
+        values: SDVariable,
+        lengths: SDVariable,
+        *,
+        preprocess_collapse_repeated: bool = False,
+        ctc_merge_repeated: bool = True,
+        ignore_longer_outputs_than_inputs: bool = False,
+    ) -> list[SDVariable]:
+        labels, counts = _dense_labels(indices[:, 0], values, logits, preprocess_collapse_repeated)
+        fits = counts <= lengths
+        if not ignore_longer_outputs_than_inputs:
+            problem = "expected no more labels than frames, got {value} labels"
+            counts = checked(counts, fits | (lengths == 0), ShapeError.__name__, problem)
+        # Without labels and frames, a sequence has no loss.
+        loss = ops.loss.ctc_loss(
+            labels,
+            ops.base.transpose(logits, (1, 0, 2)),
+            ops.base.where(fits, counts, 0),
+            ops.base.where(fits, lengths, 0),
+            reduction="none",
+            blank=blank,
+            merge_repeated=ctc_merge_repeated,
+        )
+        return [loss, *vjp(loss, [logits])]
+
+    return rule
 
 
-TENSORFLOW.rule("CTCLoss")(functools.partial(_ctc_loss, -1))
-TENSORFLOW.rule("CTCLossV2")(functools.partial(_ctc_loss, 0))
+TENSORFLOW.rule("CTCLoss")(_ctc_loss(-1))
+TENSORFLOW.rule("CTCLossV2")(_ctc_loss(0))
 
 
 @TENSORFLOW.rule("CTCGreedyDecoder")

@@ -92,8 +92,3 @@ def cumulative_logsumexp(
     rows = move_axis(x, along, 0)
     nothing = ops.base.full(ops.base.shape(rows)[1:], -math.inf, x.dtype)
     return move_axis(ops.base.scan(step, nothing, rows, reverse=reverse)[1], 0, along)
-
-
-@TENSORFLOW.rule("NthElement")
-def nth_element(x: SDVariable, n: SDVariable, *, reverse: bool = False) -> SDVariable:
-    return ops.nn.top_k(x, n + 1, largest=reverse)[0][..., -1]
