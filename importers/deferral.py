@@ -58,11 +58,9 @@ class Call:
         ]
         while inputs and inputs[-1] is None:
             inputs.pop()
-        given = {**self.attributes, "node": self.use}
+        keywords = rule.keyword_arguments({**self.attributes, "node": self.use})
         with graph.hosting():
-            results = as_tuple(
-                rule.function(*inputs, **{k: v for k, v in given.items() if k in rule.keywords})
-            )
+            results = as_tuple(rule.function(*inputs, **keywords))
         asked = [i for i, is_asked in enumerate(self.use.outputs) if is_asked]
         if lacking := [i for i in asked if i >= len(results) or results[i] is None]:
             raise UnsupportedOpError(f"output {lacking[0]} is asked for")

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 import attrs
@@ -47,6 +47,15 @@ class Use:
     outputs: tuple[bool, ...]  # Whether each is asked for.
 
 
+class AttributeGroup:
+    """The base of records that hold the attributes which several ops have in common.
+
+    A rule's keyword-only parameter that is annotated with such a record stands for its fields.
+    """
+
+    __slots__ = ()
+
+
 @attrs.frozen(slots=False)
 class Rule:
     """The meaning of an op.
@@ -65,12 +74,27 @@ class Rule:
         return str(self.function.__module__).partition(".")[0] == "samediff"
 
     @functools.cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        return list(inspect.signature(self.function, eval_str=True).parameters.values())
+    def _parameters(self) -> Collection[inspect.Parameter]:
+        return _parameters_of(self.function).values()
 
     @functools.cached_property
     def keywords(self) -> dict[str, inspect.Parameter]:
-        return {p.name: p for p in self._parameters if p.kind is p.KEYWORD_ONLY}
+        """One for each attribute that it understands."""
+        found: dict[str, inspect.Parameter] = {}
+        for p in self._parameters:
+            if p.kind is p.KEYWORD_ONLY:
+                found |= _fields_of(p.annotation) if _is_group(p.annotation) else {p.name: p}
+        return found
+
+    def keyword_arguments(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
+        found = {}
+        for p in self._parameters:
+            if _is_group(p.annotation):
+                given = attributes.keys() & _fields_of(p.annotation)
+                found[p.name] = p.annotation(**{name: attributes[name] for name in given})
+            elif p.kind is p.KEYWORD_ONLY and p.name in attributes:
+                found[p.name] = attributes[p.name]
+        return found
 
     @functools.cached_property
     def operands(self) -> list[inspect.Parameter]:
@@ -87,6 +111,17 @@ class Rule:
     def allows(self, attribute: str, value: Any) -> bool:
         annotation = self.keywords[attribute].annotation
         return typing.get_origin(annotation) is not Literal or value in typing.get_args(annotation)
+
+
+def _parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(function, eval_str=True).parameters
+
+
+_fields_of = functools.cache(_parameters_of)
+
+
+def _is_group(annotation: Any) -> bool:
+    return AttributeGroup in getattr(annotation, "__mro__", ())
 
 
 def _is_known(annotation: Any) -> bool:

@@ -8,7 +8,7 @@ from samediff.graph.facts import Facts
 from samediff.graph.sizes import Shape, Size, ceil_divide, positive_part
 from samediff.graph.types import as_integer, describe
 from samediff.graph.variable import SDVariable
-from samediff.ops.primitives.patches import span
+from samediff.ops.primitives.patches import patches_shape, span
 from samediff.ops.primitives.views import move_axis, unwindow, window
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -140,6 +140,21 @@ def _on_all_axes(margins: Margins, rank: int) -> Margins:
 def grown(shape: Shape, margins: Margins) -> Shape:
     pairs = zip(shape, _on_all_axes(margins, len(shape)), strict=True)
     return tuple(before + size + after for size, (before, after) in pairs)
+
+
+def places_in(
+    space: Shape, margins: Margins, kernel: Shape, strides: Sequence[int], dilations: Sequence[int]
+) -> Shape:
+    """How many windows fit along each axis."""
+    return patches_shape(grown(space, margins), kernel, strides, dilations)[: len(space)]
+
+
+def covered(
+    places: Sequence[Size], kernel: Shape, strides: Sequence[int], dilations: Sequence[int]
+) -> Shape:
+    """How far so many windows reach along each axis."""
+    axes = zip(places, kernel, strides, dilations, strict=True)
+    return tuple((n - 1) * stride + span(size, dilation) for n, size, stride, dilation in axes)
 
 
 def with_margins(x: SDVariable, margins: Margins) -> SDVariable:

@@ -18,6 +18,7 @@ from samediff.ops.spatial.sliding import (
     Padding,
     PerAxis,
     at_least,
+    covered,
     grown,
     halves,
     margins_for,
@@ -72,7 +73,7 @@ def _transposed(
         )
     reach = tuple(map(span, kernel.sizes[2:], dilations))
     margins, extra = _trimming(padding, tuple(space), reach, strides, wanted)
-    reached = ((n - 1) * s + r for n, s, r in zip(space, strides, reach, strict=True))
+    reached = covered(space, kernel.sizes[2:], strides, dilations)
     whole = (batch, kernel.sizes[1] * groups, *reached)
     shape = grown(whole, tuple((-a, e - b) for (a, b), e in zip(margins, extra, strict=True)))
     if any(facts.at_most(1, size) is False for size in (*space, *reach, *shape[2:])):

@@ -8,12 +8,19 @@ from samediff.graph.sizes import product
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.windows import AutoPad, Numbers, for_rank, sliding
+from samediff.importers.onnx.rules.windows import Convolution, Numbers, Window, for_rank
 from samediff.importers.rules import Known, fixed
 from samediff.ops.arranging.shaping import require_shape
-from samediff.ops.primitives.patches import patches_shape, span
 from samediff.ops.ranks import require_axes
-from samediff.ops.spatial.sliding import given_sizes, grown, halves, margins_for, per_axis
+from samediff.ops.spatial.sliding import (
+    Padding,
+    covered,
+    given_sizes,
+    halves,
+    margins_for,
+    per_axis,
+    places_in,
+)
 
 
 def spatial_rank(w: SDVariable, kernel_shape: Numbers) -> int:
@@ -27,19 +34,11 @@ def spatial_rank(w: SDVariable, kernel_shape: Numbers) -> int:
 
 @ONNX.rule("Conv")
 def conv(
-    x: SDVariable,
-    w: SDVariable,
-    bias: SDVariable | None = None,
-    *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Numbers = (),
-    group: int = 1,
-    kernel_shape: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
+    x: SDVariable, w: SDVariable, bias: SDVariable | None = None, *, window: Convolution
 ) -> SDVariable:
-    op = for_rank(spatial_rank(w, kernel_shape), [ops.cnn.conv1d, ops.cnn.conv2d, ops.cnn.conv3d])
-    return op(x, w, bias, groups=group, **sliding(auto_pad, pads, strides, dilations))
+    rank = spatial_rank(w, window.kernel_shape)
+    op = for_rank(rank, [ops.cnn.conv1d, ops.cnn.conv2d, ops.cnn.conv3d])
+    return op(x, w, bias, groups=window.group, **window.settings)
 
 
 @ONNX.rule("ConvTranspose")
@@ -48,16 +47,11 @@ def conv_transpose(
     w: SDVariable,
     bias: SDVariable | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Numbers = (),
-    group: int = 1,
-    kernel_shape: Numbers = (),
+    window: Convolution,
     output_padding: Numbers = (),
     output_shape: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
 ) -> SDVariable:
-    rank, settings = spatial_rank(w, kernel_shape), sliding(auto_pad, pads, strides, dilations)
+    rank, settings = spatial_rank(w, window.kernel_shape), window.settings
     extra = per_axis(output_padding or 0, rank, "output_padding", least=0)
     if output_shape:
         if x.rank != w.rank or len(output_shape) not in (rank, rank + 2):
@@ -65,16 +59,15 @@ def conv_transpose(
                 f"expected {rank} spatial axes in x and output_shape, "
                 f"got {x.shape} and {output_shape}"
             )
-        steps = per_axis(settings["stride"], rank, "strides")
-        reach = map(span, w.sizes[2:], per_axis(settings["dilation"], rank, "dilations"))
-        axes = zip(x.sizes[2:], steps, reach, extra, output_shape[-rank:], strict=True)
-        excess = [fixed((n - 1) * step + r + e - wanted) for n, step, r, e, wanted in axes]
-        side: Literal["same", "same_lower"] = "same" if auto_pad == "SAME_UPPER" else "same_lower"
+        reached = covered(x.sizes[2:], w.sizes[2:], *window.strides_and_dilations(rank))
+        axes = zip(reached, extra, output_shape[-rank:], strict=True)
+        excess = [fixed(n + e - wanted) for n, e, wanted in axes]
+        side: Padding = "same" if window.auto_pad == "SAME_UPPER" else "same_lower"
         settings["padding"] = [halves(max(total, 0), side) for total in excess]
         extra = tuple(e + max(-total, 0) for e, total in zip(extra, excess, strict=True))
     cnn = ops.cnn
     op = for_rank(rank, [cnn.conv_transpose1d, cnn.conv_transpose2d, cnn.conv_transpose3d])
-    return op(x, w, bias, groups=group, output_padding=extra, **settings)
+    return op(x, w, bias, groups=window.group, output_padding=extra, **settings)
 
 
 @ONNX.rule("Col2Im")
@@ -87,12 +80,13 @@ def col2im(
     pads: Numbers = (),
     strides: Numbers = (),
 ) -> SDVariable:
-    block, settings = tuple(block_shape.tolist()), sliding("NOTSET", pads, strides, dilations)
+    block = tuple(block_shape.tolist())
+    window = Window(dilations=dilations, pads=pads, strides=strides)
     batch, rows, _ = require_axes("columns", x, "batch", "channels * block", "places")
     rank, space = len(block), given_sizes(image_shape, len(block), "image_shape")
-    steps, gaps = (per_axis(settings[what], rank, what) for what in ("stride", "dilation"))
-    padded = grown(space, margins_for(settings["padding"], space, block, steps))
-    places = patches_shape(padded, per_axis(block, rank, "block_shape"), steps, gaps)[:rank]
+    steps, gaps = window.strides_and_dilations(rank)
+    margins = margins_for(window.padding, space, block, steps)
+    places = places_in(space, margins, per_axis(block, rank, "block_shape"), steps, gaps)
     channels = rows // product(block)
     if x.graph.facts.equal(channels * product(block), rows) is False:
         raise ShapeError(
@@ -100,7 +94,7 @@ def col2im(
         )
     require_shape("columns", x, (batch, rows, product(places)))
     return ops.cnn.col2im(
-        ops.base.reshape(x, (batch, channels, *block, *places)), image_shape, **settings
+        ops.base.reshape(x, (batch, channels, *block, *places)), image_shape, **window.settings
     )
 
 

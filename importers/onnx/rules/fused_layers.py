@@ -11,7 +11,7 @@ from samediff.importers.onnx.rules.layer_inputs import converted, ranked, wide
 from samediff.importers.onnx.rules.matrices import gemm
 from samediff.importers.onnx.rules.named_activations import activation as named_activation
 from samediff.importers.onnx.rules.normalization import inverse_rms, layer_statistics
-from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers
+from samediff.importers.onnx.rules.windows import Convolution, Flag
 from samediff.importers.rules import Use
 from samediff.ops.primitives.views import move_axis
 
@@ -107,24 +107,9 @@ def fused_conv(
     *,
     activation: str = "",
     activation_params: tuple[float, ...] = (),
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Numbers = (),
-    group: int = 1,
-    kernel_shape: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
+    window: Convolution,
 ) -> SDVariable:
-    y = conv(
-        x,
-        w,
-        bias,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    y = conv(x, w, bias, window=window)
     return _activated(_sum(y, skip), activation, [*activation_params])
 
 

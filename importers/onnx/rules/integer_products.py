@@ -15,7 +15,7 @@ from samediff.importers.onnx.rules.quantization import (
     quantize_dynamically,
     spread,
 )
-from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers
+from samediff.importers.onnx.rules.windows import Convolution, Flag
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.rounding import round_to_even
 
@@ -130,24 +130,10 @@ def _conv_integer(
     x_zero: SDVariable | None = None,
     w_zero: SDVariable | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Numbers = (),
-    group: int = 1,
-    kernel_shape: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
+    window: Convolution,
 ) -> SDVariable:
     dtype = _exact_dtype(product(w.sizes[1:]), x, w)
-    sums = conv(
-        centered(x, x_zero, dtype),
-        centered(w, w_zero, dtype, 0),
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    sums = conv(centered(x, x_zero, dtype), centered(w, w_zero, dtype, 0), window=window)
     return cast(round_to_even(sums), INT32)  # cuDNN may compute by way of a transform.
 
 
@@ -163,25 +149,9 @@ def _linear_conv(
     y_zero: SDVariable,
     bias: SDVariable | None = None,
     *,
-    auto_pad: AutoPad = "NOTSET",
-    dilations: Numbers = (),
-    group: int = 1,
-    kernel_shape: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
+    window: Convolution,
 ) -> SDVariable:
-    sums = _conv_integer(
-        x,
-        w,
-        x_zero,
-        w_zero,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        kernel_shape=kernel_shape,
-        pads=pads,
-        strides=strides,
-    )
+    sums = _conv_integer(x, w, x_zero, w_zero, window=window)
     sums = sums if bias is None else sums + spread(bias, sums, 1)
     factor = _factor(x_scale, sums, 1) * _factor(w_scale, sums, 1)
     return _requantized(sums, factor, y_scale, y_zero)

@@ -1,28 +1,18 @@
 """Pooling, over windows and over all of space."""
 
-from typing import Any
-
 from samediff import ops
 from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Shape, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.layer_inputs import wide
-from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers, for_rank, sliding
+from samediff.importers.onnx.rules.windows import Flag, Numbers, Pooling, Window, for_rank
 from samediff.importers.rules import Use
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.options import require_number
 from samediff.ops.primitives.sources import iota
 from samediff.ops.spatial.pooling_windows import Pool
-from samediff.ops.spatial.sliding import given_sizes, grown, margins_for, per_axis
-
-
-def _settings(
-    auto_pad: AutoPad, pads: Numbers, strides: Numbers, dilations: Numbers, ceil_mode: int
-) -> dict[str, Any]:
-    """With automatic padding, the standard's sizes are the same in both modes."""
-    settings = sliding(auto_pad, pads, strides, dilations)
-    return settings | {"ceil_mode": bool(ceil_mode) and not isinstance(settings["padding"], str)}
+from samediff.ops.spatial.sliding import covered, given_sizes, grown, margins_for, per_axis
 
 
 def _column_major(index: SDVariable, space: Shape) -> SDVariable:
@@ -34,22 +24,13 @@ def _column_major(index: SDVariable, space: Shape) -> SDVariable:
 
 @ONNX.rule("MaxPool")
 def max_pool(
-    x: SDVariable,
-    *,
-    node: Use,
-    kernel_shape: Numbers,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: Flag = 0,
-    dilations: Numbers = (),
-    pads: Numbers = (),
-    storage_order: Flag = 0,
-    strides: Numbers = (),
+    x: SDVariable, *, node: Use, window: Pooling, storage_order: Flag = 0
 ) -> list[SDVariable]:
-    cnn, settings = ops.cnn, _settings(auto_pad, pads, strides, dilations, ceil_mode)
+    cnn, rank = ops.cnn, len(window.kernel_shape)
     if not any(node.outputs[1:]):
-        op = for_rank(len(kernel_shape), [cnn.max_pool1d, cnn.max_pool2d, cnn.max_pool3d])
-        return [op(x, kernel_shape, **settings)]
-    largest, index = cnn.max_pool_with_argmax(x, kernel_shape, **settings)
+        op = for_rank(rank, [cnn.max_pool1d, cnn.max_pool2d, cnn.max_pool3d])
+        return [op(x, **window.settings)]
+    largest, index = cnn.max_pool_with_argmax(x, **window.settings)
     planes, space = x.sizes[:2], x.sizes[2:]
     plane = ops.base.reshape(iota.on(x.graph)(product(planes)), (*planes, *[1] * len(space)))
     if storage_order:
@@ -58,20 +39,10 @@ def max_pool(
 
 
 @ONNX.rule("AveragePool")
-def average_pool(
-    x: SDVariable,
-    *,
-    kernel_shape: Numbers,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: Flag = 0,
-    count_include_pad: Flag = 0,
-    dilations: Numbers = (),
-    pads: Numbers = (),
-    strides: Numbers = (),
-) -> SDVariable:
-    cnn, settings = ops.cnn, _settings(auto_pad, pads, strides, dilations, ceil_mode)
-    op = for_rank(len(kernel_shape), [cnn.avg_pool1d, cnn.avg_pool2d, cnn.avg_pool3d])
-    return op(x, kernel_shape, count_include_pad=bool(count_include_pad), **settings)
+def average_pool(x: SDVariable, *, window: Pooling, count_include_pad: Flag = 0) -> SDVariable:
+    cnn, rank = ops.cnn, len(window.kernel_shape)
+    op = for_rank(rank, [cnn.avg_pool1d, cnn.avg_pool2d, cnn.avg_pool3d])
+    return op(x, count_include_pad=bool(count_include_pad), **window.settings)
 
 
 def _powers(x: SDVariable, p: int) -> SDVariable:
@@ -85,18 +56,8 @@ def _root(total: SDVariable, p: int, like: SDVariable) -> SDVariable:
 
 
 @ONNX.rule("LpPool", since=2)
-def lp_pool(
-    x: SDVariable,
-    *,
-    kernel_shape: Numbers,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: Flag = 0,
-    dilations: Numbers = (),
-    p: int = 2,
-    pads: Numbers = (),
-    strides: Numbers = (),
-) -> SDVariable:
-    pool = Pool.over(x, kernel_shape, **_settings(auto_pad, pads, strides, dilations, ceil_mode))
+def lp_pool(x: SDVariable, *, window: Pooling, p: int = 2) -> SDVariable:
+    pool = Pool.over(x, **window.settings)
     return _root(pool.reduced(pool.windows(_powers(x, p)), "sum"), p, x)
 
 
@@ -131,11 +92,11 @@ def max_unpool(
 ) -> SDVariable:
     require_shape("indices", indices, x.sizes)
     if output_shape is None:
-        space, settings = x.sizes[2:], sliding("NOTSET", pads, strides, ())
+        space, window = x.sizes[2:], Window(pads=pads, strides=strides)
         kernel = per_axis(kernel_shape, len(space), "kernel_shape")
-        steps = per_axis(settings["stride"], len(space), "strides")
-        reached = tuple((n - 1) * s + k for n, s, k in zip(space, steps, kernel, strict=True))
-        margins = margins_for(settings["padding"], space, kernel, steps)
+        steps, gaps = window.strides_and_dilations(len(space))
+        reached = covered(space, kernel, steps, gaps)
+        margins = margins_for(window.padding, space, kernel, steps)
         shape = grown((*x.sizes[:2], *reached), tuple((-a, -b) for a, b in margins))
     else:
         shape = given_sizes(output_shape, x.rank, "output_shape")

@@ -16,7 +16,7 @@ from samediff.importers.onnx.rules.fused_attention import attention
 from samediff.importers.onnx.rules.fused_layers import embed_layer_normalization
 from samediff.importers.onnx.rules.pooling import average_pool, global_average_pool
 from samediff.importers.onnx.rules.quantization import dequantize, quantize
-from samediff.importers.onnx.rules.windows import AutoPad, Flag, Numbers
+from samediff.importers.onnx.rules.windows import Flag, Pooling
 from samediff.importers.rules import Use
 
 Input: TypeAlias = SDVariable | None
@@ -101,23 +101,11 @@ def _global_average_pool(x: SDVariable, *rest: Input, channels_last: Flag = 0) -
 def _average_pool(
     x: SDVariable,
     *rest: Input,
-    kernel_shape: Numbers,
-    auto_pad: AutoPad = "NOTSET",
-    ceil_mode: Flag = 0,
+    window: Pooling,
     channels_last: Flag = 0,
     count_include_pad: Flag = 0,
-    pads: Numbers = (),
-    strides: Numbers = (),
 ) -> SDVariable:
-    pool = functools.partial(
-        average_pool,
-        kernel_shape=kernel_shape,
-        auto_pad=auto_pad,
-        ceil_mode=ceil_mode,
-        count_include_pad=count_include_pad,
-        pads=pads,
-        strides=strides,
-    )
+    pool = functools.partial(average_pool, window=window, count_include_pad=count_include_pad)
     return _pooled(pool, channels_last, x, *rest)
 
 

@@ -13,6 +13,7 @@ from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.layer_inputs import Omissible, ranked, wide
 from samediff.importers.onnx.rules.named_activations import Activation, activation
 from samediff.importers.onnx.rules.windows import Flag
+from samediff.importers.rules import AttributeGroup
 from samediff.ops.networks.recurrence import State, Step, gates, initial_state, recur, time_first
 from samediff.ops.networks.recurrent_cells import blend, drive, hidden_size
 
@@ -58,17 +59,17 @@ class _Pass:
         return [ops.base.transpose(outputs, [1, 0, 2]), *state]
 
 
-@attrs.frozen
-class _Layer:
+@attrs.frozen(kw_only=True)
+class _Layer(AttributeGroup):
     """The attributes that all three layers have."""
 
-    activations: Sequence[str]
-    alpha: Floats
-    beta: Floats
-    clip: float | None
-    direction: Direction
-    hidden: int | None
-    layout: int
+    activations: tuple[str, ...] = ()
+    activation_alpha: Floats = ()
+    activation_beta: Floats = ()
+    clip: float | None = None
+    direction: Direction = "forward"
+    hidden_size: int | None = None
+    layout: Flag = 0
 
     def run(
         self,
@@ -84,7 +85,7 @@ class _Layer:
             raise ModelFormatError(
                 f"expected {len(usual)} activations for each direction, got {self.activations}"
             )
-        parameters = iter(self.alpha), iter(self.beta)
+        parameters = iter(self.activation_alpha), iter(self.activation_beta)
         functions = [activation(name, parameters) for name in names]
         w, r = (ranked("weights", v, "directions", "gates", "features") for v in (w, r))
         self._check_weights(r, len(reversals))
@@ -108,7 +109,7 @@ class _Layer:
         return [cast_to(v, x.dtype) for v in (y, *(ops.base.stack(s, self.layout) for s in states))]
 
     def _check_weights(self, r: SDVariable, directions: int) -> None:
-        facts, hidden = r.graph.facts, self.hidden or r.sizes[2]
+        facts, hidden = r.graph.facts, self.hidden_size or r.sizes[2]
         if False in (facts.equal(r.sizes[0], directions), facts.equal(r.sizes[2], hidden)):
             raise ShapeError(
                 f"expected weights for {directions} directions and a hidden size of {hidden}, "
@@ -135,20 +136,11 @@ def rnn(
     sequence_lens: Omissible = None,
     initial_h: Omissible = None,
     *,
-    activations: tuple[str, ...] = (),
-    activation_alpha: Floats = (),
-    activation_beta: Floats = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
-    layout: Flag = 0,
+    layer: _Layer,
 ) -> list[SDVariable]:
     def one_way(p: _Pass) -> list[SDVariable]:
         return p.scanned(lambda h, row: [p.gate(0, row + ops.nn.dense(h[0], p.r))], 1, p.bias)
 
-    layer = _Layer(
-        activations, activation_alpha, activation_beta, clip, direction, hidden_size, layout
-    )
     return layer.run(one_way, ("tanh",), (x, w, r, b, sequence_lens), [initial_h])
 
 
@@ -184,18 +176,9 @@ def gru(
     sequence_lens: Omissible = None,
     initial_h: Omissible = None,
     *,
-    activations: tuple[str, ...] = (),
-    activation_alpha: Floats = (),
-    activation_beta: Floats = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
-    layout: Flag = 0,
+    layer: _Layer,
     linear_before_reset: int = 0,
 ) -> list[SDVariable]:
-    layer = _Layer(
-        activations, activation_alpha, activation_beta, clip, direction, hidden_size, layout
-    )
     return layer.run(
         lambda p: _gru(p, bool(linear_before_reset)),
         ("sigmoid", "tanh"),
@@ -247,18 +230,9 @@ def lstm(
     initial_c: Omissible = None,
     peepholes: Omissible = None,
     *,
-    activations: tuple[str, ...] = (),
-    activation_alpha: Floats = (),
-    activation_beta: Floats = (),
-    clip: float | None = None,
-    direction: Direction = "forward",
-    hidden_size: int | None = None,
+    layer: _Layer,
     input_forget: Flag = 0,
-    layout: Flag = 0,
 ) -> list[SDVariable]:
-    layer = _Layer(
-        activations, activation_alpha, activation_beta, clip, direction, hidden_size, layout
-    )
     return layer.run(
         lambda p: _lstm(p, peepholes, bool(input_forget)),
         ("sigmoid", "tanh", "tanh"),

@@ -15,20 +15,18 @@ from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.convolutions import spatial_rank
 from samediff.importers.onnx.rules.layer_inputs import ranked, wide
-from samediff.importers.onnx.rules.windows import Flag, Numbers, sliding
+from samediff.importers.onnx.rules.windows import Flag, Numbers, Window
 from samediff.importers.rules import fixed, here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.padding import Mode, source_places
 from samediff.ops.arranging.shaping import require_shape
-from samediff.ops.primitives.patches import patches_shape
 from samediff.ops.primitives.views import move_axis, regroup
 from samediff.ops.spatial.image_resizing import cubic
 from samediff.ops.spatial.sliding import (
     at_least,
     fitted_margins,
     given_sizes,
-    grown,
-    per_axis,
+    places_in,
     to_channels_first,
 )
 
@@ -159,12 +157,13 @@ def deform_conv(
     strides: Numbers = (),
 ) -> SDVariable:
     """A convolution of width 1 over the samples, with a channel for each channel and tap."""
-    rank, settings = spatial_rank(w, kernel_shape), sliding("NOTSET", pads, strides, dilations)
+    rank = spatial_rank(w, kernel_shape)
+    window = Window(dilations=dilations, pads=pads, strides=strides)
     batch, channels, *space = to_channels_first(x, False, rank).sizes
-    steps, gaps = (per_axis(settings[what], rank, what) for what in ("stride", "dilation"))
+    steps, gaps = window.strides_and_dilations(rank)
     kernel, parts = w.sizes[2:], at_least(1, offset_group, "offset_group")
-    margins = fitted_margins(x.graph.facts, settings["padding"], (*space,), kernel, steps, gaps)
-    places = patches_shape(grown((*space,), margins), kernel, steps, gaps)[:rank]
+    margins = fitted_margins(x.graph.facts, window.padding, (*space,), kernel, steps, gaps)
+    places = places_in((*space,), margins, kernel, steps, gaps)
     count, images = product(kernel), batch * parts
     require_shape("offsets", offset, (batch, parts * count * rank, *places))
     shifts = ops.base.reshape(wide(offset), (images, *kernel, rank, *places))

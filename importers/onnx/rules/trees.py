@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
+import attrs
 import numpy as np
 
 from samediff import ops
@@ -14,6 +15,7 @@ from samediff.importers.formats import ONNX
 from samediff.importers.onnx.forests import MEMBER, MODES, Aggregate, Forest, Votes
 from samediff.importers.onnx.operands import require_indices, require_parallel
 from samediff.importers.onnx.scores import Transform, as_batch, best_labels, transformed
+from samediff.importers.rules import AttributeGroup
 
 Integers: TypeAlias = Sequence[int]
 Floats: TypeAlias = Sequence[float]
@@ -25,46 +27,65 @@ def _reals(plain: Floats, tensor: Array | None, x: SDVariable) -> Array:
     return values.astype(FLOAT64 if FLOAT64 in (x.dtype, values.dtype) else FLOAT32)
 
 
-def _numbered_forest(
-    trees: Integers,
-    ids: Integers,
-    features: Integers,
-    thresholds: Array,
-    modes: Sequence[str],
-    missing_is_true: Integers,
-    if_true: Integers,
-    if_false: Integers,
-    votes: tuple[Integers, Integers, Integers, Array],
-) -> Forest:
-    """From nodes that go by a tree's number and their own. A tree's root is its first node."""
-    missing_is_true = missing_is_true or [0] * len(ids)
-    require_parallel(
-        "nodes", trees, ids, features, thresholds, modes, missing_is_true, if_true, if_false
-    )
-    require_parallel("votes", *votes)
-    if unknown := set(modes) - {*MODES[:MEMBER], "LEAF"}:
-        raise ModelFormatError(f"expected a node's mode, got {min(unknown)!r}")
-    position = {key: i for i, key in enumerate(zip(trees, ids, strict=True))}
-    is_leaf = np.array([mode == "LEAF" for mode in modes], bool)
+@attrs.frozen(kw_only=True)
+class _NumberedNodes(AttributeGroup):
+    """Nodes that go by a tree's number and their own. A tree's root is its first node."""
 
-    def found(in_trees: Integers, numbers: Any) -> Array:
-        try:
-            return np.array([position[key] for key in zip(in_trees, numbers, strict=True)], INT64)
-        except KeyError as error:
-            tree, number = error.args[0]
-            raise ModelFormatError(f"expected tree {tree} to have a node {number}") from None
+    nodes_treeids: Integers
+    nodes_nodeids: Integers
+    nodes_featureids: Integers
+    nodes_modes: Sequence[str]
+    nodes_truenodeids: Integers
+    nodes_falsenodeids: Integers
+    nodes_missing_value_tracks_true: Integers = ()
+    nodes_values: Floats = ()
+    nodes_values_as_tensor: Array | None = None
+    nodes_hitrates: Floats = ()
+    nodes_hitrates_as_tensor: Array | None = None
 
-    vote_trees, vote_ids, targets, weights = votes
-    return Forest(
-        np.unique(np.array(trees, INT64), return_index=True)[1],
-        np.where(is_leaf, 0, np.array(features, INT64)),
-        thresholds,
-        np.array([0 if mode == "LEAF" else MODES.index(mode) for mode in modes], INT64),
-        np.array(missing_is_true, bool),
-        found(trees, np.where(is_leaf, ids, if_true).tolist()),
-        found(trees, np.where(is_leaf, ids, if_false).tolist()),
-        Votes(found(vote_trees, vote_ids), np.array(targets, INT64), weights),
-    )
+    def forest(
+        self,
+        x: SDVariable,
+        vote_trees: Integers,
+        vote_ids: Integers,
+        targets: Integers,
+        weights: Array,
+    ) -> Forest:
+        trees, ids, modes = self.nodes_treeids, self.nodes_nodeids, self.nodes_modes
+        features, branches = (
+            self.nodes_featureids,
+            (self.nodes_truenodeids, self.nodes_falsenodeids),
+        )
+        thresholds = _reals(self.nodes_values, self.nodes_values_as_tensor, x)
+        missing_is_true = self.nodes_missing_value_tracks_true or [0] * len(ids)
+        require_parallel(
+            "nodes", trees, ids, features, thresholds, modes, missing_is_true, *branches
+        )
+        require_parallel("votes", vote_trees, vote_ids, targets, weights)
+        if unknown := set(modes) - {*MODES[:MEMBER], "LEAF"}:
+            raise ModelFormatError(f"expected a node's mode, got {min(unknown)!r}")
+        position = {key: i for i, key in enumerate(zip(trees, ids, strict=True))}
+        is_leaf = np.array([mode == "LEAF" for mode in modes], bool)
+
+        def found(in_trees: Integers, numbers: Integers) -> Array:
+            try:
+                keys = zip(in_trees, numbers, strict=True)
+                return np.array([position[key] for key in keys], INT64)
+            except KeyError as error:
+                tree, number = error.args[0]
+                raise ModelFormatError(f"expected tree {tree} to have a node {number}") from None
+
+        if_true, if_false = (found(trees, np.where(is_leaf, ids, b).tolist()) for b in branches)
+        return Forest(
+            np.unique(np.array(trees, INT64), return_index=True)[1],
+            np.where(is_leaf, 0, np.array(features, INT64)),
+            thresholds,
+            np.array([0 if mode == "LEAF" else MODES.index(mode) for mode in modes], INT64),
+            np.array(missing_is_true, bool),
+            if_true,
+            if_false,
+            Votes(found(vote_trees, vote_ids), np.array(targets, INT64), weights),
+        )
 
 
 def _plus(scores: SDVariable, base: Array) -> SDVariable:
@@ -76,20 +97,10 @@ def regressor(
     x: SDVariable,
     *,
     n_targets: int,
-    nodes_treeids: Integers,
-    nodes_nodeids: Integers,
-    nodes_featureids: Integers,
-    nodes_modes: Sequence[str],
-    nodes_truenodeids: Integers,
-    nodes_falsenodeids: Integers,
+    nodes: _NumberedNodes,
     target_treeids: Integers,
     target_nodeids: Integers,
     target_ids: Integers,
-    nodes_missing_value_tracks_true: Integers = (),
-    nodes_values: Floats = (),
-    nodes_values_as_tensor: Array | None = None,
-    nodes_hitrates: Floats = (),
-    nodes_hitrates_as_tensor: Array | None = None,
     target_weights: Floats = (),
     target_weights_as_tensor: Array | None = None,
     base_values: Floats = (),
@@ -97,22 +108,8 @@ def regressor(
     aggregate_function: Aggregate = "SUM",
     post_transform: Transform = "NONE",
 ) -> SDVariable:
-    forest = _numbered_forest(
-        nodes_treeids,
-        nodes_nodeids,
-        nodes_featureids,
-        _reals(nodes_values, nodes_values_as_tensor, x),
-        nodes_modes,
-        nodes_missing_value_tracks_true,
-        nodes_truenodeids,
-        nodes_falsenodeids,
-        (
-            target_treeids,
-            target_nodeids,
-            target_ids,
-            _reals(target_weights, target_weights_as_tensor, x),
-        ),
-    )
+    weights = _reals(target_weights, target_weights_as_tensor, x)
+    forest = nodes.forest(x, target_treeids, target_nodeids, target_ids, weights)
     scores = forest.scores(as_batch(x), n_targets, aggregate_function)
     scores = _plus(scores, _reals(base_values, base_values_as_tensor, x))
     return cast_to(transformed(scores, post_transform), FLOAT32)
@@ -122,21 +119,11 @@ def regressor(
 def classifier(
     x: SDVariable,
     *,
-    nodes_treeids: Integers,
-    nodes_nodeids: Integers,
-    nodes_featureids: Integers,
-    nodes_modes: Sequence[str],
-    nodes_truenodeids: Integers,
-    nodes_falsenodeids: Integers,
+    nodes: _NumberedNodes,
     class_treeids: Integers,
     class_nodeids: Integers,
     class_ids: Integers,
     classlabels_int64s: Integers,
-    nodes_missing_value_tracks_true: Integers = (),
-    nodes_values: Floats = (),
-    nodes_values_as_tensor: Array | None = None,
-    nodes_hitrates: Floats = (),
-    nodes_hitrates_as_tensor: Array | None = None,
     class_weights: Floats = (),
     class_weights_as_tensor: Array | None = None,
     base_values: Floats = (),
@@ -147,17 +134,8 @@ def classifier(
     base = _reals(base_values, base_values_as_tensor, x)
     # Exporters score only the second of two classes, under whichever number.
     is_binary = len(classlabels_int64s) == 2 and len(set(class_ids)) == 1
-    forest = _numbered_forest(
-        nodes_treeids,
-        nodes_nodeids,
-        nodes_featureids,
-        _reals(nodes_values, nodes_values_as_tensor, x),
-        nodes_modes,
-        nodes_missing_value_tracks_true,
-        nodes_truenodeids,
-        nodes_falsenodeids,
-        (class_treeids, class_nodeids, [0] * len(class_ids) if is_binary else class_ids, weights),
-    )
+    classes = [0] * len(class_ids) if is_binary else class_ids
+    forest = nodes.forest(x, class_treeids, class_nodeids, classes, weights)
     if is_binary:
         second = _plus(
             forest.scores(as_batch(x), 1), base[class_ids[0] if base.size > 1 else 0 :][:1]

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
 
+import attrs
+
 from samediff.errors import ModelFormatError, UnsupportedOpError
-from samediff.ops.spatial.sliding import Padding
+from samediff.importers.rules import AttributeGroup
+from samediff.ops.spatial.sliding import Padding, per_axis
 
 T = TypeVar("T")
 
@@ -26,16 +29,49 @@ def for_rank(rank: int, ops: Sequence[T]) -> T:
     return ops[rank - 1]
 
 
-def pairs(pads: Numbers) -> tuple[tuple[int, int], ...]:
+def _pairs(pads: Numbers) -> tuple[tuple[int, int], ...]:
     """ONNX lists what lies before each axis, and then what lies after each."""
     if len(pads) % 2:
         raise ModelFormatError(f"expected two pads for each spatial axis, got {pads}")
     return tuple(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True))
 
 
-def sliding(
-    auto_pad: AutoPad, pads: Numbers, strides: Numbers, dilations: Numbers
-) -> dict[str, Any]:
-    """As keywords of our ops. Some exporters write `pads` that `auto_pad` overrides."""
-    padding = _AUTOMATIC.get(auto_pad) or pairs(pads) or 0
-    return {"stride": strides or 1, "padding": padding, "dilation": dilations or 1}
+@attrs.frozen(kw_only=True)
+class Window(AttributeGroup):
+    auto_pad: AutoPad = "NOTSET"
+    dilations: Numbers = ()
+    pads: Numbers = ()
+    strides: Numbers = ()
+
+    @property
+    def padding(self) -> Padding:
+        """Some exporters write `pads` that `auto_pad` overrides."""
+        return _AUTOMATIC.get(self.auto_pad) or _pairs(self.pads) or 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """As keywords of our ops."""
+        stride, dilation = self.strides or 1, self.dilations or 1
+        return {"stride": stride, "padding": self.padding, "dilation": dilation}
+
+    def strides_and_dilations(self, rank: int) -> tuple[Numbers, Numbers]:
+        strides = per_axis(self.strides or 1, rank, "strides")
+        return strides, per_axis(self.dilations or 1, rank, "dilations")
+
+
+@attrs.frozen(kw_only=True)
+class Convolution(Window):
+    group: int = 1
+    kernel_shape: Numbers = ()
+
+
+@attrs.frozen(kw_only=True)
+class Pooling(Window):
+    kernel_shape: Numbers
+    ceil_mode: Flag = 0
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """With automatic padding, the standard's sizes are the same in both modes."""
+        ceil_mode = bool(self.ceil_mode) and self.auto_pad not in _AUTOMATIC
+        return super().settings | {"size": self.kernel_shape, "ceil_mode": ceil_mode}

@@ -1,19 +1,20 @@
 """Convolutions. TensorFlow's filters are (*window, channels of a group, outputs)."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any, Literal
 
 import attrs
 
 from samediff import ops
 from samediff.errors import ShapeError, UnsupportedOpError
-from samediff.graph.dtypes import FLOAT64, FLOATS, DType
+from samediff.graph.dtypes import FLOAT64, FLOATS
 from samediff.graph.sizes import Shape, Size, product
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.rules import fixed, here
+from samediff.importers.rules import AttributeGroup, fixed, here
+from samediff.importers.tensorflow.rules.inputs import dtype_of_input
 from samediff.importers.tensorflow.rules.windows import (
     AnyPadding,
     Implicit,
@@ -33,6 +34,7 @@ from samediff.ops.ranks import require_axes
 from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
+    covered,
     grown,
     margins_for,
     with_margins,
@@ -96,8 +98,8 @@ class _Sliding:
         reach = tuple(map(span, kernel.sizes[2:], self.dilations))
         margins = margins_for(self.padding, space, reach, self.strides)
         places = in_space(require_axes("out_backprop", y, *self.layout), self.layout)
-        axes = zip(grown(space, margins), places, self.strides, reach, strict=True)
-        unreached = [n - (p - 1) * s - r for n, p, s, r in axes]
+        reached = covered(places, kernel.sizes[2:], self.strides, self.dilations)
+        unreached = [n - r for n, r in zip(grown(space, margins), reached, strict=True)]
         facts, pairs = here().facts, zip(unreached, self.strides, strict=True)
         if any(facts.at_most(n, -1) or facts.at_most(stride, n) for n, stride in pairs):
             raise ShapeError(
@@ -115,6 +117,33 @@ class _Sliding:
         return without_margins(padded, margins + channels)
 
 
+@attrs.frozen(kw_only=True)
+class _Window2D(AttributeGroup):
+    strides: Numbers
+    padding: AnyPadding
+    explicit_paddings: Numbers = ()
+    data_format: Layout2D = "NHWC"
+    dilations: Numbers = ()
+
+    @property
+    def sliding(self) -> _Sliding:
+        return _Sliding.of(
+            self.data_format, self.strides, self.dilations, self.padding, self.explicit_paddings
+        )
+
+
+@attrs.frozen(kw_only=True)
+class _Window3D(AttributeGroup):
+    strides: Numbers
+    padding: Implicit
+    data_format: Layout3D = "NDHWC"
+    dilations: Numbers = ()
+
+    @property
+    def sliding(self) -> _Sliding:
+        return _Sliding.of(self.data_format, self.strides, self.dilations, self.padding)
+
+
 def _groups(channels: Size, kernel: SDVariable) -> int:
     return max(fixed(channels) // max(fixed(kernel.sizes[1]), 1), 1)
 
@@ -125,52 +154,21 @@ def _one_group_each(filters: SDVariable) -> SDVariable:
     return regroup(filters, (height, width, 1, channels * multiplier))
 
 
-def _like_the_filter(inputs: Sequence[SDVariable], _: Mapping[str, Any]) -> list[DType]:
-    return [inputs[1].dtype]
-
-
 @TENSORFLOW.rule("Conv2D")
 def conv2d(
-    x: SDVariable,
-    filters: SDVariable,
-    *,
-    strides: Numbers,
-    padding: AnyPadding,
-    explicit_paddings: Numbers = (),
-    data_format: Layout2D = "NHWC",
-    dilations: Numbers = (),
-    use_cudnn_on_gpu: bool = True,
+    x: SDVariable, filters: SDVariable, *, window: _Window2D, use_cudnn_on_gpu: bool = True
 ) -> SDVariable:
-    sliding = _Sliding.of(data_format, strides, dilations, padding, explicit_paddings)
-    return sliding.convolve(x, filters)
+    return window.sliding.convolve(x, filters)
 
 
 @TENSORFLOW.rule("DepthwiseConv2dNative")
-def depthwise_conv2d(
-    x: SDVariable,
-    filters: SDVariable,
-    *,
-    strides: Numbers,
-    padding: AnyPadding,
-    explicit_paddings: Numbers = (),
-    data_format: Layout2D = "NHWC",
-    dilations: Numbers = (),
-) -> SDVariable:
-    sliding = _Sliding.of(data_format, strides, dilations, padding, explicit_paddings)
-    return sliding.convolve(x, _one_group_each(filters), fixed(filters.sizes[2]))
+def depthwise_conv2d(x: SDVariable, filters: SDVariable, *, window: _Window2D) -> SDVariable:
+    return window.sliding.convolve(x, _one_group_each(filters), fixed(filters.sizes[2]))
 
 
 @TENSORFLOW.rule("Conv3D")
-def conv3d(
-    x: SDVariable,
-    filters: SDVariable,
-    *,
-    strides: Numbers,
-    padding: Implicit,
-    data_format: Layout3D = "NDHWC",
-    dilations: Numbers = (),
-) -> SDVariable:
-    return _Sliding.of(data_format, strides, dilations, padding).convolve(x, filters)
+def conv3d(x: SDVariable, filters: SDVariable, *, window: _Window3D) -> SDVariable:
+    return window.sliding.convolve(x, filters)
 
 
 @TENSORFLOW.rule("Conv")
@@ -198,49 +196,27 @@ def conv(
     return regroup(y, (*batch, *y.sizes[1:]))
 
 
-@TENSORFLOW.rule("Conv2DBackpropInput", dtypes=_like_the_filter)
+@TENSORFLOW.rule("Conv2DBackpropInput", dtypes=dtype_of_input(1))
 def conv2d_backprop_input(
     shape: SDVariable,
     filters: SDVariable,
     y: SDVariable,
     *,
-    strides: Numbers,
-    padding: AnyPadding,
-    explicit_paddings: Numbers = (),
-    data_format: Layout2D = "NHWC",
-    dilations: Numbers = (),
+    window: _Window2D,
     use_cudnn_on_gpu: bool = True,
 ) -> SDVariable:
-    sliding = _Sliding.of(data_format, strides, dilations, padding, explicit_paddings)
-    return sliding.transpose(sizes_in(shape), filters, y)
+    return window.sliding.transpose(sizes_in(shape), filters, y)
 
 
-@TENSORFLOW.rule("DepthwiseConv2dNativeBackpropInput", dtypes=_like_the_filter)
+@TENSORFLOW.rule("DepthwiseConv2dNativeBackpropInput", dtypes=dtype_of_input(1))
 def depthwise_conv2d_backprop_input(
-    shape: SDVariable,
-    filters: SDVariable,
-    y: SDVariable,
-    *,
-    strides: Numbers,
-    padding: AnyPadding,
-    explicit_paddings: Numbers = (),
-    data_format: Layout2D = "NHWC",
-    dilations: Numbers = (),
+    shape: SDVariable, filters: SDVariable, y: SDVariable, *, window: _Window2D
 ) -> SDVariable:
-    sliding = _Sliding.of(data_format, strides, dilations, padding, explicit_paddings)
-    return sliding.transpose(sizes_in(shape), _one_group_each(filters), y)
+    return window.sliding.transpose(sizes_in(shape), _one_group_each(filters), y)
 
 
-@TENSORFLOW.rule("Conv3DBackpropInputV2", dtypes=_like_the_filter)
+@TENSORFLOW.rule("Conv3DBackpropInputV2", dtypes=dtype_of_input(1))
 def conv3d_backprop_input(
-    shape: SDVariable,
-    filters: SDVariable,
-    y: SDVariable,
-    *,
-    strides: Numbers,
-    padding: Implicit,
-    data_format: Layout3D = "NDHWC",
-    dilations: Numbers = (),
+    shape: SDVariable, filters: SDVariable, y: SDVariable, *, window: _Window3D
 ) -> SDVariable:
-    sliding = _Sliding.of(data_format, strides, dilations, padding)
-    return sliding.transpose(sizes_in(shape), filters, y)
+    return window.sliding.transpose(sizes_in(shape), filters, y)

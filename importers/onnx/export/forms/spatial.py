@@ -1,4 +1,4 @@
-"""Convolutions, pools and resizing."""
+"""Convolutions and pools."""
 
 from __future__ import annotations
 
@@ -13,18 +13,20 @@ from samediff.importers.onnx.export.forms.table import form
 from samediff.importers.onnx.export.kernels import has_kernel
 from samediff.importers.onnx.export.values import Value
 from samediff.ops.primitives.convolve import Geometry
-from samediff.ops.primitives.patches import patches_shape, span
+from samediff.ops.primitives.patches import span
 from samediff.ops.primitives.views import merge_axes, move_axis, permute, regroup, window
 from samediff.ops.spatial.pooling_windows import Pool
 from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
     PerAxis,
+    covered,
     from_channels_first,
     grown,
     is_bare,
     margins_for,
     per_axis,
+    places_in,
     to_channels_first,
     with_margins,
 )
@@ -61,7 +63,7 @@ def _convolution(
     x, size = to_channels_first(x, channels_last), kernel.sizes[2:]
     strides, dilations = (per_axis(given, len(size), "") for given in (stride, dilation))
     margins = margins_for(padding, x.sizes[2:], tuple(map(span, size, dilations)), strides)
-    space = patches_shape(grown(x.sizes[2:], margins), size, strides, dilations)[: len(size)]
+    space = places_in(x.sizes[2:], margins, size, strides, dilations)
     if (pads := _pads(margins)) is None:
         x, pads = with_margins(x, margins), _pads(((0, 0),) * len(size))
     moving = _moving(Geometry(strides, (), dilations, groups))
@@ -84,12 +86,10 @@ def _convolve_for_input(
 ) -> SDVariable | None:
     if not has_kernel("ConvTranspose", y.dtype):
         return None
-    axes = zip(y.sizes[2:], geometry.strides, kernel.sizes[2:], geometry.dilations, strict=True)
-    whole = [(n - 1) * stride + span(size, dilation) for n, stride, size, dilation in axes]
-    padding = geometry.padding
-    extra = [n + 2 * p - reached for n, p, reached in zip(shape[2:], padding, whole, strict=True)]
+    reached = covered(y.sizes[2:], kernel.sizes[2:], geometry.strides, geometry.dilations)
+    extra = [n - r for n, r in zip(geometry.padded(shape)[2:], reached, strict=True)]
     if all(isinstance(n, int) for n in extra):
-        fitting: dict[str, Any] = {"pads": padding * 2, "output_padding": extra}
+        fitting: dict[str, Any] = {"pads": geometry.padding * 2, "output_padding": extra}
         return onnx.shaped(
             onnx.node("ConvTranspose", y, kernel, **fitting, **_moving(geometry)), shape
         )
@@ -135,8 +135,8 @@ def _pooled(
         "strides": pool.strides,
         "dilations": pool.dilations,
     }
-    shape = patches_shape(grown(x.sizes, pool.margins), pool.kernel, pool.strides, pool.dilations)
-    return onnx.shaped(onnx.node(op_type, x, pads=pads, **moving, **given), shape[: x.rank])
+    space = places_in(x.sizes[2:], pool.margins, pool.kernel, pool.strides, pool.dilations)
+    return onnx.shaped(onnx.node(op_type, x, pads=pads, **moving, **given), (*x.sizes[:2], *space))
 
 
 @form("window_max")
