@@ -189,7 +189,11 @@ class Nadam(Adam):
     state_names = (*Adam.state_names, "momentum_product")
     scalar_names = ("momentum_product",)
 
+    # attrs moves a field that is declared again to the end, so those after it are repeated.
     learning_rate: Tunable = tunable(2e-3)
+    beta1: float = number(0.9, below=1)
+    beta2: float = number(0.999, below=1)
+    epsilon: float = number(1e-8)
     momentum_decay: float = number(4e-3)
 
     def initial(self, state_name: str) -> float:

@@ -257,3 +257,9 @@ def test_a_schedule_that_overflows_is_named():
 def test_mistakes_are_named(settings, message):
     with pytest.raises(SameDiffError, match=message):
         wide(u.Sgd(), **settings).fit_batch(DATA)
+
+
+@pytest.mark.parametrize("name", sorted(set(u.__all__) - {"Step", "Updater"}))
+def test_the_first_argument_is_the_learning_rate(name):
+    kind = getattr(u, name)
+    assert kind(0.25) == kind(learning_rate=0.25)
