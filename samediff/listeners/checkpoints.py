@@ -22,7 +22,7 @@ class CheckpointListener(Listener):
 
     Args:
         every_epochs, every_steps, every_seconds: When to save. Any may be given.
-        keep_last: How many checkpoints to keep. None is all.
+        keep_last: How many to keep, and one more while a weight is not finite. None is all.
         keep_every: Also keep those whose step is a multiple of this.
     """
 
@@ -87,7 +87,10 @@ class CheckpointListener(Listener):
     def _save(self, run: Run) -> None:
         run.model.save(self.folder / f"step-{run.step:09d}.samediff")
         self._due = time.monotonic() + self._seconds
-        older = list(self._by_step().items())[: -self._keep_last] if self._keep_last else []
-        for step, path in older:
+        if self._keep_last is None:
+            return
+        # Weights that a gradient has just spoiled must not displace the last sound ones.
+        kept = self._keep_last + bool(run.trainer.optimizer.not_finite())
+        for step, path in list(self._by_step().items())[:-kept]:
             if not self._keep_every or step % self._keep_every:
                 path.unlink(missing_ok=True)

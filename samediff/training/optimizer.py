@@ -160,6 +160,10 @@ class Optimizer:
     def new_state(self, value: Array) -> SDVariable:
         return self._runner.graph.keeper_of(value, VariableType.VARIABLE)
 
+    def not_finite(self) -> list[SDVariable]:
+        """The trained variables that hold NaN or an infinity. It reads them all."""
+        return [v for v in self.slots if not np.isfinite(self._runner.graph.read(v)).all()]
+
     def learning_rate(self, now: Clock) -> float:
         _, knobs = settings_for(self.required_config, lambda _: False)
         return self.tuning.value(knobs["learning_rate"], *now)

@@ -10,7 +10,7 @@ from samediff.autodiff.gradients import gradients, summed
 from samediff.backends.runner import AnyProgram, Runner, split_feeds
 from samediff.distributed.shares import Shard
 from samediff.distributed.team import ALONE, Team, whole_team
-from samediff.errors import FeedError, UsageError
+from samediff.errors import FeedError, NotFiniteError, UsageError
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import Feeds, SDVariable
 from samediff.graph.walk import ancestors
@@ -146,7 +146,11 @@ class Trainer:
         program = runner.cached(key, self._step_program, fed)
         if optimizer.tuning.starts:
             values = (*values, *optimizer.tuning.feeds(self.steps, self.epochs))
-        loss = runner.lock.writing(program, values)[0]
+        try:
+            loss = runner.lock.writing(program, values)[0]
+        except NotFiniteError as error:
+            self._note_earlier_harm(error)
+            raise
         self.steps += 1
         return float(loss)
 
@@ -159,9 +163,21 @@ class Trainer:
         key = team, self.objective, optimizer.generation, fed
         update = runner.cached(key, Accumulation, runner, team, self.objective, optimizer, fed)
         scheduled = optimizer.tuning.feeds(self.steps, self.epochs)
-        loss = runner.lock.writing(lambda last: update(filled, last, scheduled), values[-1])
+        try:
+            loss = runner.lock.writing(lambda last: update(filled, last, scheduled), values[-1])
+        except NotFiniteError as error:
+            self._note_earlier_harm(error)
+            raise
         self.steps += 1
         return loss
+
+    def _note_earlier_harm(self, error: NotFiniteError) -> None:
+        """A step checks only its loss, so a gradient that is not finite shows in a later one."""
+        if spoiled := self.optimizer.not_finite():
+            error.add_note(
+                f"  {spoiled[0].name!r} was not finite before this step; if an earlier gradient "
+                "made it so, train again with a clip_norm, which stops at that gradient"
+            )
 
     def _reordered(self, batch: Batch, fed: Sequence[Any]) -> tuple[Any, ...]:
         resolve = self._runner.graph.resolve_all

@@ -252,3 +252,17 @@ def test_the_convolutional_example_runs_and_resumes(tmp_path):
     """
     printed = run_python(script)
     assert (printed.count("epoch "), printed.count("accuracy   1.0000")) == (3, 2)
+
+
+@pytest.mark.parametrize("feeds", [{}, [{}, {}]], ids=["one batch", "accumulated"])
+def test_an_error_names_the_variable_that_an_earlier_gradient_spoiled(sd64, feeds):
+    sound, w = sd64.var("sound", 1.0), sd64.var("w", [0.0, 1.0])
+    sd64.set_loss_variables(sound * sd64.math.sqrt(w))
+    sd64.training_config = TrainingConfig(updater=Adam(0.1))
+    sd64.fit_batch(feeds)
+    with pytest.raises(NotFiniteError, match="'w' was not finite before this step"):
+        sd64.fit_batch(feeds)
+    w.value = [-1, 1]
+    with pytest.raises(NotFiniteError) as caught:
+        sd64.fit_batch(feeds)
+    assert not hasattr(caught.value, "__notes__")

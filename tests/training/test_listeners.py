@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from samediff import ArgumentError, SameDiff
+from samediff import ArgumentError, SameDiff, TrainingConfig
 from samediff.evaluation import Regression
 from samediff.listeners import (
     CheckpointListener,
@@ -144,3 +144,12 @@ def test_a_profile_nests_the_parts_of_each_step(tmp_path, backend, part):
         (True, True),
         (True, False),
     ]
+
+
+def test_spoiled_weights_do_not_displace_the_last_sound_checkpoint(tmp_path):
+    sd = SameDiff("numpy")
+    sd.set_loss_variables(sd.math.sqrt(sd.var("w", 1.0)))
+    sd.training_config = TrainingConfig(updater=Sgd(2))  # To 0, where the slope is infinite.
+    checkpoints = CheckpointListener(tmp_path, keep_last=1)
+    sd.fit([{}], epochs=2, listeners=checkpoints)
+    assert [SameDiff.load(path, "numpy")["w"].value for path in checkpoints.paths] == [0, -np.inf]
