@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import abc
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import attrs
 
@@ -35,6 +35,7 @@ __all__ = [
     "Updater",
 ]
 
+T = TypeVar("T")
 State: TypeAlias = Sequence[SDVariable]
 Update: TypeAlias = tuple[SDVariable, State]
 
@@ -45,10 +46,18 @@ class Step:
 
     number: SDVariable
     settings: Mapping[str, SDVariable]
+    _declared: dict[object, Any] = attrs.field(factory=dict, init=False, eq=False, repr=False)
 
     @property
     def rate(self) -> SDVariable:
         return self.settings["learning_rate"]
+
+    def once(self, declare: Callable[[Step], T]) -> T:
+        """What a method declares from these scalars alone, for all variables that share them."""
+        if declare not in self._declared:
+            self._declared[declare] = declare(self)
+        scalars: T = self._declared[declare]
+        return scalars
 
 
 @attrs.frozen
@@ -130,10 +139,13 @@ class Adam(Updater):
         return _moved(state[0], gradient, self.beta1), _moved(state[1], squares, self.beta2)
 
     def _quotient(self, mean: SDVariable, mean_square: SDVariable, step: Step) -> SDVariable:
-        # Both corrections move into scalars, which leaves one division for each element.
+        scale, epsilon = step.once(self._corrections)
+        return scale * mean / (sqrt(mean_square) + epsilon)
+
+    def _corrections(self, step: Step) -> tuple[SDVariable, SDVariable]:
+        """Both move into the rate and epsilon, which leaves one division for each element."""
         root = sqrt(_bias(self.beta2, step))
-        scale = step.rate * root / _bias(self.beta1, step)
-        return scale * mean / (sqrt(mean_square) + self.epsilon * root)
+        return step.rate * root / _bias(self.beta1, step), self.epsilon * root
 
 
 @attrs.frozen
@@ -179,7 +191,10 @@ class AdaMax(Adam):
     def update(self, gradient: SDVariable, state: State, step: Step) -> Update:
         mean = _moved(state[0], gradient, self.beta1)
         largest = maximum(self.beta2 * state[1], abs(gradient) + self.epsilon)
-        return step.rate / _bias(self.beta1, step) * mean / largest, (mean, largest)
+        return step.once(self._corrected_rate) * mean / largest, (mean, largest)
+
+    def _corrected_rate(self, step: Step) -> SDVariable:
+        return step.rate / _bias(self.beta1, step)
 
 
 @attrs.frozen
@@ -201,15 +216,20 @@ class Nadam(Adam):
 
     def update(self, gradient: SDVariable, state: State, step: Step) -> Update:
         mean, mean_square = self._moments(gradient, state)
-        now, following = (
-            self.beta1 * (1 - 0.5 * exp(t * (self.momentum_decay * math.log(0.96))))
-            for t in (step.number, step.number + 1)
-        )
-        product, root = state[2] * now, sqrt(_bias(self.beta2, step))
-        scale = step.rate * root
+        now, following, scale, epsilon = step.once(self._scalars)
+        product = state[2] * now
         ahead = (scale * following / (1 - product * following)) * mean
         ahead += (scale * (1 - now) / (1 - product)) * gradient
-        return ahead / (sqrt(mean_square) + self.epsilon * root), (mean, mean_square, product)
+        return ahead / (sqrt(mean_square) + epsilon), (mean, mean_square, product)
+
+    def _scalars(self, step: Step) -> tuple[SDVariable, ...]:
+        """The momentum of this step and of the next, and the corrected rate and epsilon."""
+        momenta = [
+            self.beta1 * (1 - 0.5 * exp(t * (self.momentum_decay * math.log(0.96))))
+            for t in (step.number, step.number + 1)
+        ]
+        root = sqrt(_bias(self.beta2, step))
+        return *momenta, step.rate * root, self.epsilon * root
 
 
 @attrs.frozen

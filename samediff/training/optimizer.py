@@ -14,7 +14,7 @@ import numpy as np
 
 from samediff.backends.runner import Runner
 from samediff.errors import GraphError, NotFiniteError, VariableNotFoundError, suggest
-from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, widened
+from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, widened
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.ops.checks import checked
@@ -82,24 +82,22 @@ class Optimizer:
             if variable not in self.slots or self.slots[variable].kind is not type(updater):
                 self.slots[variable] = self._new_slot(variable, updater)
         counts = self._counts_for(list(gradients))
-        updates = {count: count + 1 for count in counts.values()}
-        numbers = {
-            v: {
-                name: cast_to(self.tuning.variable(k), widened(v.dtype))
-                for name, k in knobs.items()
-            }
-            for v, (_, knobs) in settings.items()
-        }
-        clipped = self._clipped({v: _bounded(g, numbers[v]) for v, g in gradients.items()})
+        updates = {count: count + 1 for count in dict.fromkeys(counts.values())}
+
+        @functools.cache
+        def step_for(count: SDVariable, dtype: DType, /, **knobs: Knob) -> Step:
+            numbers = {name: cast_to(self.tuning.variable(k), dtype) for name, k in knobs.items()}
+            return Step(cast_to(updates[count], dtype), numbers)
+
+        steps = {v: step_for(counts[v], widened(v.dtype), **settings[v][1]) for v in gradients}
+        clipped = self._clipped({v: _bounded(g, steps[v].settings) for v, g in gradients.items()})
         for variable, gradient in clipped.items():
-            state, own = self.slots[variable].tensors, numbers[variable]
-            old = cast_to(variable, gradient.dtype)
-            step = Step(cast_to(updates[counts[variable]], old.dtype), own)
-            change, new_state = settings[variable][0].update(
-                _penalized(gradient, old, own), state, step
-            )
-            if "weight_decay" in own:
-                change += (step.rate * own["weight_decay"]) * old
+            (updater, _), step = settings[variable], steps[variable]
+            state, old = self.slots[variable].tensors, cast_to(variable, gradient.dtype)
+            penalized = _penalized(gradient, old, step.settings)
+            change, new_state = updater.update(penalized, state, step)
+            if "weight_decay" in step.settings:
+                change += (step.rate * step.settings["weight_decay"]) * old
             updates[variable] = cast_to(old - change, variable.dtype)
             updates.update(zip(state, new_state, strict=True))
         return updates
