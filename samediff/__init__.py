@@ -1,6 +1,9 @@
 """Declare, differentiate and train tensor graphs, on generated native code."""
 
-from samediff import distributed, evaluation, importers, listeners, ops, schedules, updaters
+import importlib as _importlib
+import typing as _typing
+
+from samediff import distributed, importers, ops, updaters
 from samediff import launcher as _launcher
 from samediff.autodiff.gradients import input_gradients as _input_gradients
 from samediff.backends import eager as _eager
@@ -70,6 +73,21 @@ __all__ = [
     "schedules",
     "updaters",
 ]
+
+_ON_FIRST_USE = ("evaluation", "listeners", "schedules")
+
+if _typing.TYPE_CHECKING:
+    from samediff import evaluation, listeners, schedules
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _importlib.import_module(f"{__name__}.{name}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_ON_FIRST_USE})
+
 
 Op.derivations = _Derivations(run=_eager.run, input_gradients=_input_gradients)
 

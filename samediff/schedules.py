@@ -6,18 +6,17 @@ A schedule is a function of i, the number of updates since it was set, or of epo
 
 from __future__ import annotations
 
-import abc
 import bisect
 import math
 import sys
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 import attrs
 
 from samediff.errors import ArgumentError
-from samediff.ops.options import require_among
 from samediff.settings import as_count, as_number, checked_by, count, number
+from samediff.tunables import Schedule, Tunable, tunable
 
 __all__ = [
     "Cosine",
@@ -35,45 +34,6 @@ __all__ = [
 ]
 
 _LARGEST_EXPONENT = math.log(sys.float_info.max)
-
-
-@attrs.frozen
-class Schedule(abc.ABC):
-    """To write your own, derive an `attrs.frozen` class whose fields are numbers or schedules."""
-
-    per: Literal["step", "epoch"] = attrs.field(default="step", kw_only=True)
-
-    @per.validator
-    def _require_unit(self, _: object, per: object) -> None:
-        require_among("per", per, ("step", "epoch"))
-
-    @abc.abstractmethod
-    def at(self, i: int) -> float: ...
-
-    def __call__(self, step: int, epoch: int = 0) -> float:
-        return self.at(step if self.per == "step" else epoch)
-
-
-Tunable: TypeAlias = float | Schedule
-
-
-def as_tunable(what: str, value: Any, below: float = math.inf) -> Tunable:
-    if isinstance(value, Schedule):
-        return value
-    return as_number(f"{what} as a schedule or a number", value, below)
-
-
-def tunable(default: Any = attrs.NOTHING, below: float = math.inf) -> Any:
-    """A field that takes a number or a schedule."""
-    return checked_by(
-        lambda what, value: as_tunable(what, value, below),
-        default=default,
-        metadata={"is_tunable": True},
-    )
-
-
-def value_of(setting: Tunable, step: int, epoch: int) -> float:
-    return setting(step, epoch) if isinstance(setting, Schedule) else setting
 
 
 @attrs.frozen
@@ -217,15 +177,17 @@ class Ramp(Schedule):
 
     def __call__(self, step: int, epoch: int = 0) -> float:
         i = step if self.per == "step" else epoch
-        return value_of(self.base, step, epoch) * min(1, (i + 1) / self.length)
+        return self._base_value(step, epoch) * min(1, (i + 1) / self.length)
+
+    def _base_value(self, step: int, epoch: int) -> float:
+        return self.base(step, epoch) if isinstance(self.base, Schedule) else self.base
 
 
 @attrs.frozen
 class WarmUp(Ramp):
     """As `Ramp`, except that a `base` with the same `per` starts only once `length` has passed."""
 
-    def __call__(self, step: int, epoch: int = 0) -> float:
-        i = step if self.per == "step" else epoch
-        since = max(i - self.length, 0)
-        clocks = (since, epoch) if self.per == "step" else (step, since)
-        return value_of(self.base, *clocks) * min(1, (i + 1) / self.length)
+    def _base_value(self, step: int, epoch: int) -> float:
+        if self.per == "step":
+            return super()._base_value(max(step - self.length, 0), epoch)
+        return super()._base_value(step, max(epoch - self.length, 0))

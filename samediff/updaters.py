@@ -15,8 +15,8 @@ import attrs
 from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.arithmetic import maximum
 from samediff.ops.elementwise.elementary import exp, expm1, sqrt
-from samediff.schedules import Tunable, tunable
 from samediff.settings import number
+from samediff.tunables import Tunable, tunable
 
 __all__ = [
     "AMSGrad",

@@ -35,6 +35,7 @@ class Family(enum.StrEnum):
 
 
 _by_name: dict[str, dict[str, AnyOp]] = {"samediff": {}, "TensorFlow": {}, "ONNX": {}}
+_by_family_and_number: dict[tuple[str, int], AnyOp] = {}
 
 
 def register(op: AnyOp) -> None:
@@ -45,11 +46,15 @@ def register(op: AnyOp) -> None:
     for convention, name in names.items():
         if (other := _by_name[convention].get(name)) not in (None, replaced):
             raise GraphError(f"the {convention} op name {name!r} already belongs to {other}")
-    for other in _by_name["samediff"].values() if op.family != Family.CUSTOM else ():
-        if other.family == op.family and other.op_num == op.op_num and other is not replaced:
-            raise GraphError(f"number {op.op_num} in {op.family} already belongs to {other}")
-    for convention, name in replaced.foreign_names.items() if replaced else ():
-        del _by_name[convention][name]
+    number = None if op.family == Family.CUSTOM else (op.family, op.op_num)
+    if number and (other := _by_family_and_number.get(number)) not in (None, replaced):
+        raise GraphError(f"number {op.op_num} in {op.family} already belongs to {other}")
+    if replaced:
+        _by_family_and_number.pop((replaced.family, replaced.op_num), None)
+        for convention, name in replaced.foreign_names.items():
+            del _by_name[convention][name]
+    if number:
+        _by_family_and_number[number] = op
     for convention, name in names.items():
         _by_name[convention][name] = op
 

@@ -11,7 +11,7 @@ from samediff.errors import UnsupportedOpError
 from samediff.graph.dtypes import INT64, widened
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
-from samediff.schedules import Schedule
+from samediff.schedules import Schedule  # From here, so that the built-in ones are defined.
 from samediff.storage.graphs import GraphReader, GraphWriter
 from samediff.storage.values import Json, count, text
 from samediff.training.config import TrainingConfig

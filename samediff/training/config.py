@@ -9,8 +9,8 @@ import attrs
 
 from samediff.errors import ArgumentError, UsageError, suggest
 from samediff.graph.variable import SDVariable
-from samediff.schedules import Tunable, as_tunable, tunable
 from samediff.settings import checked_by, count
+from samediff.tunables import Tunable, as_tunable, tunable
 from samediff.updaters import Updater
 
 OPTIONAL_SETTINGS = ("l1", "l2", "weight_decay", "clip_value")

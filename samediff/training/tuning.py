@@ -13,8 +13,8 @@ from samediff.errors import ArgumentError
 from samediff.graph.dtypes import FLOAT64, Array
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
-from samediff.schedules import Schedule, Tunable
 from samediff.training.config import TrainingConfig
+from samediff.tunables import Schedule, Tunable
 from samediff.updaters import Updater
 
 
