@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import attrs
 
@@ -27,6 +27,13 @@ class Allowance:
         self.spent += amount
         if self.spent > self.most:
             raise ModelFormatError(self.problem)
+
+
+def is_storable(shape: Sequence[int]) -> bool:
+    """Whether NumPy can describe an array of the shape. It multiplies the sizes beside a 0 too."""
+    return (
+        len(shape) <= 64 and min(shape, default=0) >= 0 and math.prod(filter(None, shape)) < 2**56
+    )
 
 
 @contextlib.contextmanager

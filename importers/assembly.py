@@ -4,34 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-import attrs
-
 from samediff.errors import SameDiffError, UnsupportedOpError, VariableNotFoundError, suggest
 from samediff.front import SameDiff
 from samediff.graph.collector import postponing_full_collections
-from samediff.graph.dtypes import DType
 from samediff.graph.named import NamedGraph
 from samediff.graph.sizes import open_size
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.importers.foreign import ForeignGraph
+from samediff.importers.foreign import ForeignGraph, InputType
 from samediff.importers.formats import Format
 from samediff.importers.options import DeclaredShape, Options
 from samediff.importers.translation import Translation
 from samediff.importers.weights import learned_weights
-
-
-@attrs.frozen
-class InputType:
-    """That of a tensor, or of the tensors in a list.
-
-    A name in `shape` is only a label, as real models give one name to sizes that differ.
-    """
-
-    dtype: DType
-    shape: DeclaredShape
-    is_list: bool = False
-    is_optional: bool = False
 
 
 @postponing_full_collections()

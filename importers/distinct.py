@@ -7,7 +7,7 @@ from samediff.graph.variable import SDVariable
 from samediff.importers.rules import fixed
 
 
-def _ranks(x: SDVariable) -> SDVariable:
+def ranks(x: SDVariable) -> SDVariable:
     """For each element, how many are smaller."""
     return ops.base.searchsorted(ops.base.sort(x, axis=None), x)
 
@@ -20,7 +20,7 @@ def _slice_keys(x: SDVariable, axis: int) -> SDVariable:
     width = fixed(product(x.sizes[i] for i in others))
     keys = ops.base.flatten(ops.base.transpose(x, [axis, *others]), 1)
     while width > 1:
-        digits = ops.nn.pad(_ranks(keys), [(0, 0), (0, width % 2)])
+        digits = ops.nn.pad(ranks(keys), [(0, 0), (0, width % 2)])
         keys, width = digits[:, ::2] * ops.base.size(keys) + digits[:, 1::2], (width + 1) // 2
     return ops.base.sum(keys, 1)
 

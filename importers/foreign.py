@@ -9,8 +9,22 @@ from typing import Any
 import attrs
 
 from samediff.errors import ModelFormatError, VariableNotFoundError, suggest
-from samediff.graph.dtypes import Array
+from samediff.graph.dtypes import Array, DType
 from samediff.graph.types import TensorType
+from samediff.importers.options import DeclaredShape
+
+
+@attrs.frozen
+class InputType:
+    """That of a tensor, or of the tensors in a list.
+
+    A name in `shape` is only a label, as real models give one name to sizes that differ.
+    """
+
+    dtype: DType
+    shape: DeclaredShape
+    is_list: bool = False
+    is_optional: bool = False
 
 
 @attrs.frozen(eq=False)

@@ -9,8 +9,8 @@ import attrs
 from samediff.errors import SameDiffError
 from samediff.front import SameDiff
 from samediff.graph.types import TensorType, public_shape
-from samediff.importers.assembly import InputType, assemble
-from samediff.importers.foreign import ForeignGraph
+from samediff.importers.assembly import assemble
+from samediff.importers.foreign import ForeignGraph, InputType
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.cuts import dtype_by_neighbours
 from samediff.importers.onnx.reading import Reader

@@ -11,7 +11,8 @@ from onnx import SparseTensorProto, TensorProto, TypeProto, helper, numpy_helper
 from samediff.errors import ModelFormatError, SameDiffError, UnsupportedOpError
 from samediff.graph.dtypes import BOOL, Array
 from samediff.graph.types import TensorType
-from samediff.importers.assembly import InputType
+from samediff.importers.allowance import is_storable
+from samediff.importers.foreign import InputType
 from samediff.importers.onnx.dtypes import dtype_of, number_of
 from samediff.importers.onnx.sources import ModelFile
 from samediff.importers.onnx.wire import Span
@@ -47,7 +48,7 @@ class Constants(Mapping[str, Array]):
 
 def _shape(tensor: TensorProto | SparseTensorProto) -> tuple[int, ...]:
     shape = tuple(tensor.dims)
-    if len(shape) > 64 or min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**59:
+    if not is_storable(shape):
         raise ModelFormatError(f"expected the shape of an array, got {shape[:65]}")
     return shape
 

@@ -21,6 +21,7 @@ from samediff.importers.tensorflow.nodes import (
     data,
     make,
     producers_of,
+    refused,
     upstream,
 )
 
@@ -108,10 +109,6 @@ class _Folding:
         if node.op_type == "Identity" and node.inputs:
             self._origins[node.outputs[0]] = self._origins.get(node.inputs[0], node.inputs[0])
 
-    def _refuse(self, node: ForeignNode, context: Context, problem: str) -> None:
-        refused = attrs.evolve(node, op_type="Identity", inputs=(), attributes={})
-        self._add(attrs.evolve(refused, problems=(f"{node.op_type} {problem}",)), context)
-
     def _place(self, node: ForeignNode) -> None:
         around = [self.contexts.get(name, ()) for name in node.inputs]
         context = max(around, key=len, default=())
@@ -119,7 +116,7 @@ class _Folding:
         if node.op_type == "Merge" and "next" not in node.attributes:
             self._place_merge(node)
         elif any(other != context[: len(other)] for other in around):
-            self._refuse(node, (), "on tensors of different loops or branches")
+            self._add(refused(node, "on tensors of different loops or branches"), ())
         elif node.attributes.get("is_gate"):
             self._add(node, context)
             self._loops[*context, (node.outputs[0], None)] = _Loop(node)
@@ -134,7 +131,7 @@ class _Folding:
         elif node.op_type not in WIRING:
             self._add(node, context)
         elif loop is None:
-            self._refuse(node, context, "outside a loop")
+            self._add(refused(node, "outside a loop"), context)
         else:
             self._place_in_loop(node, context, loop)
 
@@ -156,7 +153,7 @@ class _Folding:
             if node.op_type == "LoopCond":
                 loop.condition = node.name
         else:
-            self._refuse(node, context[:-1], "that is not wired as tf.while_loop does it")
+            self._add(refused(node, "that is not wired as tf.while_loop does it"), context[:-1])
 
     def _place_merge(self, node: ForeignNode) -> None:
         sides = {self.contexts.get(name, ()): name for name in data(node.inputs)}
@@ -177,7 +174,7 @@ class _Folding:
             position = make("Cast", f"{node.name}:1", [picks_second], DstT=np.dtype("int32"))
             self._add(position, context[:-1])
         else:
-            self._refuse(node, (), "of anything but the two branches of one predicate")
+            self._add(refused(node, "of anything but the two branches of one predicate"), ())
 
     def fold(self) -> list[ForeignNode]:
         for context in sorted([*self._loops, *self._merges], key=len, reverse=True):

@@ -17,16 +17,8 @@ from samediff.importers.options import Options
 from samediff.importers.tensorflow import lists
 from samediff.importers.tensorflow.complex_numbers import require_real_outputs
 from samediff.importers.tensorflow.effects import VARIABLES, without_effects
-from samediff.importers.tensorflow.interface import (
-    choose_signature,
-    input_type,
-)
-from samediff.importers.tensorflow.nodes import (
-    Index,
-    all_nodes,
-    refusal,
-    tensor_name,
-)
+from samediff.importers.tensorflow.interface import choose_signature, input_type
+from samediff.importers.tensorflow.nodes import Index, all_nodes, refusal, tensor_name
 from samediff.importers.tensorflow.pruning import pruned
 from samediff.importers.tensorflow.reading import Reader
 from samediff.importers.tensorflow.scans import with_scans

@@ -11,8 +11,7 @@ import numpy as np
 
 from samediff.errors import ArgumentError, ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import BOOL, FLOAT32, LIST, DType, as_dtype
-from samediff.importers.assembly import InputType
-from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.foreign import ForeignGraph, ForeignNode, InputType
 from samediff.importers.tensorflow.effects import VARIABLES, is_write
 from samediff.importers.tensorflow.nodes import all_nodes, data, make, refusal, tensor_name
 from samediff.importers.tensorflow.results import is_given

@@ -11,7 +11,7 @@ import re
 import attrs
 
 from samediff.importers.foreign import ForeignGraph, ForeignNode
-from samediff.importers.tensorflow.nodes import Index, make, with_bodies
+from samediff.importers.tensorflow.nodes import Index, make, refused, with_bodies
 
 GROWS = "resize_if_index_out_of_bounds"
 _ARRAY_OP = re.compile(r"TensorArray(Read|Write|Gather|Scatter|Concat|Split|Size)(V2|V3)?")
@@ -41,8 +41,7 @@ def _as_list_op(node: ForeignNode, index: Index) -> ForeignNode:
     handle, *operands, flow = node.inputs
     array = index.maker(handle, "TensorArrayV3")
     if array is None:
-        problem = f"{node.op_type} on anything but a TensorArrayV3"
-        return attrs.evolve(node, op_type="Identity", inputs=(), attributes={}, problems=(problem,))
+        return refused(node, "on anything but a TensorArrayV3")
     grows = array.attributes.get("dynamic_size", False)
     op_type, inputs, attributes = {
         "Read": ("TensorListGetItem", [flow, *operands], {}),

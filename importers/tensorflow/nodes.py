@@ -45,6 +45,12 @@ def refusal(name: str, problem: str) -> ForeignNode:
     return ForeignNode("Identity", name, (), (name,), problems=(problem,))
 
 
+def refused(node: ForeignNode, problem: str) -> ForeignNode:
+    """As `refusal`, for all that the node gives."""
+    problems = (f"{node.op_type} {problem}",)
+    return attrs.evolve(node, op_type="Identity", inputs=(), attributes={}, problems=problems)
+
+
 def all_nodes(graph: ForeignGraph) -> Iterator[ForeignNode]:
     """In the order of their listing, with each body's before the node that holds it."""
     for node in graph.nodes:

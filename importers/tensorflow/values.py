@@ -10,7 +10,7 @@ from tensorboard.compat.proto import types_pb2
 
 from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import Array, DType, as_dtype
-from samediff.importers.allowance import MOST_FILLED_BYTES, Allowance
+from samediff.importers.allowance import MOST_FILLED_BYTES, Allowance, is_storable
 
 _REFERENCE = 100  # What TF1 adds to a dtype's number for a variable of that dtype.
 
@@ -51,8 +51,7 @@ def read_shape(shape: Any) -> tuple[int | None, ...] | None:
 
 def read_fixed_shape(shape: Any) -> tuple[int, ...]:
     sizes = tuple(dim.size for dim in shape.dim)
-    is_possible = len(sizes) <= 64 and math.prod(filter(None, sizes)) < 2**56
-    if shape.unknown_rank or not is_possible or any(size < 0 for size in sizes):
+    if shape.unknown_rank or not is_storable(sizes):
         raise ModelFormatError(f"expected the shape of a stored tensor, got {read_shape(shape)}")
     return sizes
 

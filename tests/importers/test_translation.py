@@ -7,8 +7,8 @@ import pytest
 
 from samediff import GraphError, ModelFormatError, ShapeError, UnsupportedOpError, ops
 from samediff.importers import Known, onnx_rule
-from samediff.importers.assembly import InputType, assemble
-from samediff.importers.foreign import ForeignGraph, ForeignNode
+from samediff.importers.assembly import assemble
+from samediff.importers.foreign import ForeignGraph, ForeignNode, InputType
 from samediff.importers.formats import ONNX
 from samediff.importers.options import Options
 from samediff.importers.rules import fixed

@@ -28,7 +28,7 @@ from samediff.importers.onnx.rules.attention_parts import (
 )
 from samediff.importers.onnx.rules.layer_inputs import ranked
 from samediff.importers.onnx.rules.normalization import Stash
-from samediff.importers.onnx.rules.windows import Flag
+from samediff.importers.onnx.rules.operands import Flag
 from samediff.importers.rules import Use, here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.shaping import require_shape

@@ -4,15 +4,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from samediff.graph.dtypes import (
-    FLOAT32,
-    FLOAT64,
-    INT64,
-    DType,
-    is_integer,
-    is_narrow,
-    limits,
-)
+from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, DType, is_integer, is_narrow, limits
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of

@@ -15,7 +15,7 @@ from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.importers.foreign import ForeignGraph
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import scalar
+from samediff.importers.onnx.rules.operands import scalar
 from samediff.importers.onnx.rules.sequences import as_optional, optional_get_element
 from samediff.importers.rules import Use, here
 from samediff.importers.translation import Body

@@ -8,7 +8,8 @@ from samediff.graph.sizes import product
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.windows import Convolution, Numbers, Window, for_rank
+from samediff.importers.onnx.rules.operands import Numbers
+from samediff.importers.onnx.rules.windows import Convolution, Window, for_rank
 from samediff.importers.rules import Known, fixed
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.ranks import require_axes

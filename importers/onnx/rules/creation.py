@@ -13,7 +13,7 @@ from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.importers.onnx.operands import scalar, vector
+from samediff.importers.onnx.rules.operands import scalar, vector
 from samediff.importers.rules import Use
 from samediff.ops.ranks import require_axes
 

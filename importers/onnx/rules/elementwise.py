@@ -8,12 +8,16 @@ from samediff import ops
 from samediff.graph.dtypes import FLOAT64, FLOATS, widened
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import divide_in_dtype, relu_in_dtype
 from samediff.importers.formats import ONNX
+from samediff.importers.onnx.rules.layer_inputs import real, wide
+
+SELU_ALPHA, SELU_GAMMA = 1.6732631921768188, 1.0507010221481323  # As float32 rounds them.
 
 
 @ONNX.rule("Div")
 def divide(a: SDVariable, b: SDVariable) -> SDVariable:
-    return a / b if a.dtype in FLOATS else ops.math.truncate_divide(a, b)
+    return divide_in_dtype(a, b)
 
 
 @ONNX.rule("Mod")
@@ -28,8 +32,8 @@ def power(base: SDVariable, exponent: SDVariable) -> SDVariable:
         return base**exponent
     if base.dtype in FLOATS or exponent.dtype in FLOATS:
         is_double = base.dtype not in FLOATS or exponent.dtype == FLOAT64
-        wide = FLOAT64 if is_double else widened(base.dtype)
-        return cast_to(cast_to(base, wide) ** cast_to(exponent, wide), base.dtype)
+        working = FLOAT64 if is_double else widened(base.dtype)
+        return cast_to(cast_to(base, working) ** cast_to(exponent, working), base.dtype)
     is_fraction = (exponent < 0) & (abs(base) != 1)
     return ops.base.where(is_fraction, 0, base ** cast_to(abs(exponent), base.dtype))
 
@@ -49,7 +53,7 @@ def clip_by_attributes(
     x: SDVariable, *, min: float | None = None, max: float | None = None
 ) -> SDVariable:
     # Exporters spell out the default bounds, which 16 bits cannot hold.
-    return cast_to(ops.math.clip(cast_to(x, widened(x.dtype)), min, max), x.dtype)
+    return cast_to(ops.math.clip(wide(x), min, max), x.dtype)
 
 
 @ONNX.rule("Clip", since=11)
@@ -79,7 +83,7 @@ def is_infinite(x: SDVariable, *, detect_negative: int = 1, detect_positive: int
     if detect_negative and detect_positive:
         return ops.math.isinf(x)
     sought = math.inf if detect_positive else -math.inf if detect_negative else math.nan
-    return ops.math.equal(cast_to(x, widened(x.dtype)), sought)
+    return ops.math.equal(wide(x), sought)
 
 
 @ONNX.rule("BitwiseAnd")
@@ -109,7 +113,7 @@ def shift(x: SDVariable, count: SDVariable, *, direction: Literal["LEFT", "RIGHT
 
 @ONNX.rule("Relu")
 def relu(x: SDVariable) -> SDVariable:
-    return ops.nn.relu(x) if x.dtype in FLOATS else ops.math.maximum(x, 0)
+    return relu_in_dtype(x)
 
 
 @ONNX.rule("PRelu")
@@ -118,7 +122,7 @@ def prelu(x: SDVariable, slope: SDVariable) -> SDVariable:
 
 
 @ONNX.rule("Selu")
-def selu(x: SDVariable, *, alpha: float = 1.67326319, gamma: float = 1.05070102) -> SDVariable:
+def selu(x: SDVariable, *, alpha: float = SELU_ALPHA, gamma: float = SELU_GAMMA) -> SDVariable:
     return gamma * ops.nn.elu(x, alpha)
 
 
@@ -139,6 +143,6 @@ def thresholded_relu(x: SDVariable, *, alpha: float = 1.0) -> SDVariable:
 
 @ONNX.rule("Shrink")
 def shrink(x: SDVariable, *, bias: float = 0.0, lambd: float = 0.5) -> SDVariable:
-    real = x if x.dtype in FLOATS else cast_to(x, FLOAT64)
-    above = ops.base.where(real > lambd, real - bias, 0)
-    return cast_to(ops.base.where(real < -lambd, real + bias, above), x.dtype)
+    values = real(x)
+    above = ops.base.where(values > lambd, values - bias, 0)
+    return cast_to(ops.base.where(values < -lambd, values + bias, above), x.dtype)

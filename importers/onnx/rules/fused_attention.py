@@ -24,8 +24,8 @@ from samediff.importers.onnx.rules.attention_parts import (
     rotated,
     written,
 )
-from samediff.importers.onnx.rules.layer_inputs import Omissible, ranked, wide
-from samediff.importers.onnx.rules.windows import Flag, Numbers
+from samediff.importers.onnx.rules.layer_inputs import ranked, wide
+from samediff.importers.onnx.rules.operands import Flag, Numbers, Omissible
 from samediff.importers.rules import Use, here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.checks import in_range

@@ -7,11 +7,13 @@ from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.convolutions import conv
-from samediff.importers.onnx.rules.layer_inputs import converted, ranked, wide
+from samediff.importers.onnx.rules.elementwise import swish
+from samediff.importers.onnx.rules.layer_inputs import all_in, ranked, wide
 from samediff.importers.onnx.rules.matrices import gemm
 from samediff.importers.onnx.rules.named_activations import activation as named_activation
 from samediff.importers.onnx.rules.normalization import inverse_rms, layer_statistics
-from samediff.importers.onnx.rules.windows import Convolution, Flag
+from samediff.importers.onnx.rules.operands import Flag
+from samediff.importers.onnx.rules.windows import Convolution
 from samediff.importers.rules import Use
 from samediff.ops.primitives.views import move_axis
 
@@ -37,7 +39,7 @@ def gemm_fast_gelu(x: SDVariable, w: SDVariable, bias: SDVariable | None = None)
 
 @ONNX.rule("com.microsoft.QuickGelu")
 def quick_gelu(x: SDVariable, *, alpha: float = 1.702) -> SDVariable:
-    return ops.nn.swish(x) if alpha == 1 else x * ops.nn.sigmoid(alpha * x)
+    return swish(x, alpha=alpha)
 
 
 @ONNX.rule("com.microsoft.BiasSplitGelu")
@@ -125,10 +127,10 @@ def skip_layer_normalization(
     epsilon: float = 1e-12,
 ) -> list[SDVariable | None]:
     total = _sum(x, skip, bias)
-    y = ops.nn.layer_norm(total, *converted(x.dtype, gain, shift), epsilon=epsilon)
+    y = ops.nn.layer_norm(total, *all_in(x.dtype, gain, shift), epsilon=epsilon)
     if not any(node.outputs[1:3]):
         return [y, None, None, total]
-    return [y, *converted(FLOAT32, *layer_statistics(total, [-1], epsilon)), total]
+    return [y, *all_in(FLOAT32, *layer_statistics(total, [-1], epsilon)), total]
 
 
 @ONNX.rule("com.microsoft.SkipSimplifiedLayerNormalization")

@@ -8,12 +8,11 @@ import numpy as np
 
 from samediff import ops
 from samediff.errors import ShapeError
-from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS
+from samediff.graph.dtypes import BOOL, FLOAT64, FLOATS, INT64
 from samediff.graph.operands import cast_to
-from samediff.graph.types import describe, normalize_axis
+from samediff.graph.types import describe, may_be_equal, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.indexing import gather_nd_in_batches
 from samediff.ops.arranging.gathering import flat_positions
 from samediff.ops.arranging.indexing import counted_from_front
 from samediff.ops.primitives.reduce import Reduction
@@ -46,9 +45,32 @@ def gather_elements(x: SDVariable, indices: SDVariable, *, axis: int = 0) -> SDV
     return ops.base.gather(ops.base.flatten(x), _element_positions(x, indices, axis))
 
 
+def _with_coordinates(indices: SDVariable, batch_axes: int) -> SDVariable:
+    """Each vector along the last axis, preceded by its own place along the batch axes."""
+    if not batch_axes:
+        return indices
+    column = ops.base.concat([ops.base.shape(indices)[:-1], [1]])
+    coordinates = []
+    for axis in range(batch_axes):
+        places = ops.base.arange(ops.base.size(indices, axis))
+        along = ops.base.expand_dims(places, range(1, indices.rank - axis))
+        coordinates.append(ops.base.broadcast_to(along, column))
+    return ops.base.concat([*coordinates, cast_to(indices, INT64)], -1)
+
+
 @ONNX.rule("GatherND")
 def gather_nd(x: SDVariable, indices: SDVariable, *, batch_dims: int = 0) -> SDVariable:
-    return gather_nd_in_batches(x, indices, batch_dims)
+    """`gather_nd` for each item of the batch, whose axes `x` and `indices` share."""
+    facts = x.graph.facts
+    if batch_dims and not (
+        0 < batch_dims < indices.rank
+        and may_be_equal(facts, x.sizes[:batch_dims], indices.sizes[:batch_dims])
+    ):
+        raise ShapeError(
+            f"expected {batch_dims} leading axes in common, "
+            f"got {describe(facts, x.sizes)} and {describe(facts, indices.sizes)}"
+        )
+    return ops.base.gather_nd(x, _with_coordinates(indices, batch_dims))
 
 
 def _combined(

@@ -9,13 +9,14 @@ from samediff.graph.sizes import Size, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.convolutions import conv
+from samediff.importers.onnx.rules.operands import Flag
 from samediff.importers.onnx.rules.quantization import (
     centered,
     encoded,
     quantize_dynamically,
     spread,
 )
-from samediff.importers.onnx.rules.windows import Convolution, Flag
+from samediff.importers.onnx.rules.windows import Convolution
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.rounding import round_to_even
 

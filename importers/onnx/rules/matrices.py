@@ -1,16 +1,15 @@
 """Matrix products."""
 
 from samediff import ops
-from samediff.graph.dtypes import FLOAT64, FLOATS
+from samediff.graph.dtypes import FLOATS
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
+from samediff.importers.onnx.rules.layer_inputs import real
 
 
 def _scaled(x: SDVariable, factor: float) -> SDVariable:
-    if factor == 1:
-        return x
-    return (x if x.dtype in FLOATS else cast_to(x, FLOAT64)) * factor
+    return x if factor == 1 else real(x) * factor
 
 
 @ONNX.rule("Gemm")

@@ -6,6 +6,7 @@ from typing import TypeAlias
 from samediff import ops
 from samediff.errors import UnsupportedOpError
 from samediff.graph.variable import SDVariable
+from samediff.importers.onnx.rules.elementwise import SELU_ALPHA, SELU_GAMMA, selu, thresholded_relu
 
 Activation: TypeAlias = Callable[[SDVariable], SDVariable]
 
@@ -20,12 +21,12 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., SDVariable], tuple[float, ...]]] = {
     "parametricsoftplus": (lambda x, a, b: a * ops.nn.softplus(b * x), (1.0, 1.0)),
     "relu": (ops.nn.relu, ()),
     "scaledtanh": (lambda x, a, b: a * ops.nn.tanh(b * x), (1.0, 1.0)),
-    "selu": (lambda x, a, b: b * ops.nn.elu(x, a), (1.6732631921768188, 1.0507010221481323)),
+    "selu": (lambda x, a, b: selu(x, alpha=a, gamma=b), (SELU_ALPHA, SELU_GAMMA)),
     "sigmoid": (ops.nn.sigmoid, ()),
     "softplus": (ops.nn.softplus, ()),
     "softsign": (ops.nn.softsign, ()),
     "tanh": (ops.nn.tanh, ()),
-    "thresholdedrelu": (lambda x, a: ops.base.where(x > a, x, 0), (1.0,)),
+    "thresholdedrelu": (lambda x, a: thresholded_relu(x, alpha=a), (1.0,)),
 }
 
 

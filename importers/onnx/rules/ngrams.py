@@ -11,9 +11,9 @@ from samediff.graph.dtypes import FLOAT32, INT64, Array
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import require_indices, require_parallel
-from samediff.importers.onnx.scores import as_batch
-from samediff.importers.onnx.tables import position_in
+from samediff.importers.onnx.rules.operands import require_indices, require_parallel
+from samediff.importers.onnx.rules.scores import as_batch
+from samediff.importers.onnx.rules.tables import position_in
 
 
 def _matches(tokens: SDVariable, grams: Array, vocabulary: int, gaps: int) -> SDVariable:

@@ -10,8 +10,8 @@ from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.importers.onnx.rules.layer_inputs import converted, wide
-from samediff.importers.onnx.rules.windows import Flag, Numbers
+from samediff.importers.onnx.rules.layer_inputs import all_in, wide
+from samediff.importers.onnx.rules.operands import Flag, Numbers
 from samediff.importers.rules import Use
 from samediff.ops.arranging.broadcasting import broadcast_axes
 
@@ -41,7 +41,7 @@ def batch_normalization(
     running = (None, None) if training_mode else (mean, variance)
     y = ops.nn.batch_norm(
         columns,
-        *converted(x.dtype, scale, bias),
+        *all_in(x.dtype, scale, bias),
         *running,
         epsilon=epsilon,
         frozen=not training_mode,
@@ -98,9 +98,7 @@ def group_normalization(
     stash_type: Stash = 1,
 ) -> SDVariable:
     stashed = _stashed(x, stash_type)
-    y = ops.nn.group_norm(
-        stashed, num_groups, *converted(stashed.dtype, scale, bias), epsilon=epsilon
-    )
+    y = ops.nn.group_norm(stashed, num_groups, *all_in(stashed.dtype, scale, bias), epsilon=epsilon)
     return cast_to(y, x.dtype)
 
 

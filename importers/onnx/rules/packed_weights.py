@@ -10,8 +10,8 @@ from samediff.graph.sizes import product
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
+from samediff.importers.onnx.rules.operands import Flag
 from samediff.importers.onnx.rules.quantization import block_count, dequantize
-from samediff.importers.onnx.rules.windows import Flag
 from samediff.importers.rules import fixed
 from samediff.ops import base
 from samediff.ops.arranging.broadcasting import broadcast

@@ -6,7 +6,8 @@ from samediff.graph.sizes import Shape, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.layer_inputs import wide
-from samediff.importers.onnx.rules.windows import Flag, Numbers, Pooling, Window, for_rank
+from samediff.importers.onnx.rules.operands import Flag, Numbers
+from samediff.importers.onnx.rules.windows import Pooling, Window, for_rank
 from samediff.importers.rules import Use
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.options import require_number

@@ -8,6 +8,7 @@ from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
 from samediff.importers.onnx.rules.casts import converted
+from samediff.importers.onnx.rules.layer_inputs import wide
 from samediff.ops import base
 from samediff.ops.arranging.broadcasting import broadcast_axes
 from samediff.ops.arranging.shaping import require_shape
@@ -56,7 +57,7 @@ def encoded(
     steps: SDVariable, zero: SDVariable | None, dtype: DType, saturate: int = 1
 ) -> SDVariable:
     """The codes for numbers that have been divided by their scale."""
-    steps = cast(steps, widened(steps.dtype))
+    steps = wide(steps)
     if is_integer(dtype):
         steps = round_to_even(steps)
     if zero is not None:

@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from samediff import ops
 from samediff.errors import ModelFormatError
@@ -14,15 +14,14 @@ from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import number_of
 from samediff.importers.onnx.rules.fused_attention import attention
 from samediff.importers.onnx.rules.fused_layers import embed_layer_normalization
+from samediff.importers.onnx.rules.operands import Flag, Omissible
 from samediff.importers.onnx.rules.pooling import average_pool, global_average_pool
 from samediff.importers.onnx.rules.quantization import dequantize, quantize
-from samediff.importers.onnx.rules.windows import Flag, Pooling
+from samediff.importers.onnx.rules.windows import Pooling
 from samediff.importers.rules import Use
 
-Input: TypeAlias = SDVariable | None
 
-
-def _decoded(*inputs: Input) -> list[SDVariable]:
+def _decoded(*inputs: Omissible) -> list[SDVariable]:
     """Each tensor of codes is followed by its scale and its zero point."""
     values = []
     for codes, scale, zero in itertools.zip_longest(inputs[::3], inputs[1::3], inputs[2::3]):
@@ -33,20 +32,22 @@ def _decoded(*inputs: Input) -> list[SDVariable]:
 
 
 def _encoded(
-    y: SDVariable, like: SDVariable, scale: Input = None, zero: Input = None
+    y: SDVariable, like: SDVariable, scale: Omissible = None, zero: Omissible = None
 ) -> SDVariable:
     if scale is None:
         raise ModelFormatError("expected a scale for the result")
     return quantize(y, scale, zero, output_dtype=number_of(like.dtype))
 
 
-def _unary(layer: Callable[[SDVariable], SDVariable], x: SDVariable, *rest: Input) -> SDVariable:
+def _unary(
+    layer: Callable[[SDVariable], SDVariable], x: SDVariable, *rest: Omissible
+) -> SDVariable:
     """`rest` holds the scale and the zero point of `x`, and then those of the result."""
     return _encoded(layer(*_decoded(x, *rest[:2])), x, *rest[2:4])
 
 
 def _pooled(
-    pool: Callable[[SDVariable], SDVariable], channels_last: int, x: SDVariable, *rest: Input
+    pool: Callable[[SDVariable], SDVariable], channels_last: int, x: SDVariable, *rest: Omissible
 ) -> SDVariable:
     if not channels_last:
         return _unary(pool, x, *rest)
@@ -55,37 +56,37 @@ def _pooled(
 
 
 @ONNX.rule("com.microsoft.QLinearAdd")
-def _add(a: SDVariable, *rest: Input) -> SDVariable:
+def _add(a: SDVariable, *rest: Omissible) -> SDVariable:
     return _encoded(operator.add(*_decoded(a, *rest[:5])), a, *rest[5:7])
 
 
 @ONNX.rule("com.microsoft.QLinearMul")
-def _multiply(a: SDVariable, *rest: Input) -> SDVariable:
+def _multiply(a: SDVariable, *rest: Omissible) -> SDVariable:
     return _encoded(operator.mul(*_decoded(a, *rest[:5])), a, *rest[5:7])
 
 
 @ONNX.rule("com.microsoft.QLinearWhere")
-def _where(condition: SDVariable, a: SDVariable, *rest: Input) -> SDVariable:
+def _where(condition: SDVariable, a: SDVariable, *rest: Omissible) -> SDVariable:
     return _encoded(ops.base.where(condition, *_decoded(a, *rest[:5])), a, *rest[5:7])
 
 
 @ONNX.rule("com.microsoft.QLinearConcat")
-def _concat(scale: SDVariable, zero: SDVariable, *inputs: Input, axis: int) -> SDVariable:
+def _concat(scale: SDVariable, zero: SDVariable, *inputs: Omissible, axis: int) -> SDVariable:
     return quantize(ops.base.concat(_decoded(*inputs), axis), scale, zero)
 
 
 @ONNX.rule("com.microsoft.QLinearSigmoid")
-def _sigmoid(x: SDVariable, *rest: Input) -> SDVariable:
+def _sigmoid(x: SDVariable, *rest: Omissible) -> SDVariable:
     return _unary(ops.nn.sigmoid, x, *rest)
 
 
 @ONNX.rule("com.microsoft.QLinearLeakyRelu")
-def _leaky_relu(x: SDVariable, *rest: Input, alpha: float = 0.01) -> SDVariable:
+def _leaky_relu(x: SDVariable, *rest: Omissible, alpha: float = 0.01) -> SDVariable:
     return _unary(lambda values: ops.nn.leaky_relu(values, alpha), x, *rest)
 
 
 @ONNX.rule("com.microsoft.QLinearSoftmax")
-def _softmax(x: SDVariable, *rest: Input, opset: int, axis: int = -1) -> SDVariable:
+def _softmax(x: SDVariable, *rest: Omissible, opset: int, axis: int = -1) -> SDVariable:
     softmax = ONNX.built_in.find("Softmax", opset)
     if softmax is None:
         raise ModelFormatError(f"expected an opset that has Softmax, got {opset}")
@@ -93,14 +94,14 @@ def _softmax(x: SDVariable, *rest: Input, opset: int, axis: int = -1) -> SDVaria
 
 
 @ONNX.rule("com.microsoft.QLinearGlobalAveragePool")
-def _global_average_pool(x: SDVariable, *rest: Input, channels_last: Flag = 0) -> SDVariable:
+def _global_average_pool(x: SDVariable, *rest: Omissible, channels_last: Flag = 0) -> SDVariable:
     return _pooled(global_average_pool, channels_last, x, *rest)
 
 
 @ONNX.rule("com.microsoft.QLinearAveragePool")
 def _average_pool(
     x: SDVariable,
-    *rest: Input,
+    *rest: Omissible,
     window: Pooling,
     channels_last: Flag = 0,
     count_include_pad: Flag = 0,
@@ -116,10 +117,10 @@ def _attention(
     bias: SDVariable,
     x_scale: SDVariable,
     w_scale: SDVariable,
-    mask_index: Input = None,
-    x_zero: Input = None,
-    w_zero: Input = None,
-    past: Input = None,
+    mask_index: Omissible = None,
+    x_zero: Omissible = None,
+    w_zero: Omissible = None,
+    past: Omissible = None,
     *,
     node: Use,
     num_heads: int,
@@ -145,7 +146,7 @@ def _attention(
 
 @ONNX.rule("com.microsoft.QEmbedLayerNormalization", dtypes=lambda *_: [FLOAT32, INT32])
 def _embed_layer_normalization(
-    ids: SDVariable, segment_ids: Input = None, *rest: Input, epsilon: float = 1e-12
+    ids: SDVariable, segment_ids: Omissible = None, *rest: Omissible, epsilon: float = 1e-12
 ) -> list[SDVariable]:
     """`rest` holds five tensors of weights, the mask, and their scales and then zero points."""
     if len(rest) != 16:

@@ -10,15 +10,15 @@ from samediff.errors import ModelFormatError, ShapeError
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import Omissible, ranked, wide
+from samediff.importers.onnx.gates import GRU_GATES, LSTM_GATES, PEEPHOLES, in_our_order
+from samediff.importers.onnx.rules.layer_inputs import ranked, wide
 from samediff.importers.onnx.rules.named_activations import Activation, activation
-from samediff.importers.onnx.rules.windows import Flag
+from samediff.importers.onnx.rules.operands import Flag, Floats, Omissible
 from samediff.importers.rules import AttributeGroup
 from samediff.ops.networks.recurrence import State, Step, gates, initial_state, recur, time_first
 from samediff.ops.networks.recurrent_cells import blend, drive, hidden_size
 
 Direction: TypeAlias = Literal["forward", "reverse", "bidirectional"]
-Floats: TypeAlias = tuple[float, ...]
 
 
 @attrs.frozen
@@ -121,12 +121,6 @@ class _Layer(AttributeGroup):
         return part[:, side] if self.layout else part[side]
 
 
-def _reordered(x: SDVariable, order: Sequence[int]) -> SDVariable:
-    """The gates along the first axis, in our order."""
-    parts = ops.base.split(x, len(order))
-    return ops.base.concat([parts[i] for i in order])
-
-
 @ONNX.rule("RNN", since=7)
 def rnn(
     x: SDVariable,
@@ -147,7 +141,7 @@ def rnn(
 def _gru(p: _Pass, reset_after: bool) -> list[SDVariable]:
     """ONNX's gates are in the order z, r, n."""
     if p.is_plain:
-        weights = (_reordered(v, [1, 0, 2]) for v in (p.w, p.r, *p.biases))
+        weights = (in_our_order(v, GRU_GATES) for v in (p.w, p.r, *p.biases))
         return ops.rnn.gru(
             p.x,
             *weights,
@@ -195,12 +189,12 @@ def _lstm(p: _Pass, peepholes: Omissible, is_coupled: bool) -> list[SDVariable]:
     if p.is_plain and not is_coupled:
         return ops.rnn.lstm(
             p.x,
-            *(_reordered(v, [0, 2, 3, 1]) for v in (p.w, p.r, bias) if v is not None),
+            *(in_our_order(v, LSTM_GATES) for v in (p.w, p.r, bias) if v is not None),
             initial_h=p.state[0],
             initial_c=p.state[1],
             lengths=p.lengths,
             reverse=p.reverse,
-            peepholes=None if peepholes is None else _reordered(peepholes, [0, 2, 1]),
+            peepholes=None if peepholes is None else in_our_order(peepholes, PEEPHOLES),
         )
     peep = [] if peepholes is None else gates(peepholes, 3)
 

@@ -5,25 +5,20 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from samediff import ops
-from samediff.graph.dtypes import FLOAT64, FLOATS, widened
 from samediff.graph.operands import cast_to
 from samediff.graph.types import Axes
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import extreme_or_neutral, mean_in_dtype
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import integer
-from samediff.importers.reducing import extreme_or_neutral, mean_in_dtype
+from samediff.importers.onnx.rules.layer_inputs import real, wide
 from samediff.importers.rules import Known
+from samediff.importers.settings import integers, one_integer
 
 Reducer: TypeAlias = Callable[[SDVariable, Axes, bool], SDVariable]
 
 
-def _real(x: SDVariable) -> SDVariable:
-    return x if x.dtype in FLOATS else cast_to(x, FLOAT64)
-
-
 def _log_sum(x: SDVariable, axes: Axes, keepdims: bool) -> SDVariable:
-    real = _real(x)
-    return ops.math.log(ops.base.sum(cast_to(real, widened(real.dtype)), axes, keepdims))
+    return ops.math.log(ops.base.sum(wide(real(x)), axes, keepdims))
 
 
 _REDUCERS: dict[str, Reducer] = {
@@ -33,9 +28,9 @@ _REDUCERS: dict[str, Reducer] = {
     "ReduceMax": functools.partial(extreme_or_neutral, "max"),
     "ReduceMin": functools.partial(extreme_or_neutral, "min"),
     "ReduceL1": lambda x, *how: ops.base.sum(abs(x), *how),
-    "ReduceL2": lambda x, *how: ops.base.norm2(_real(x), *how),
+    "ReduceL2": lambda x, *how: ops.base.norm2(real(x), *how),
     "ReduceSumSquare": lambda x, *how: ops.base.dot(x, x, *how),
-    "ReduceLogSumExp": lambda x, *how: ops.math.logsumexp(_real(x), *how),
+    "ReduceLogSumExp": lambda x, *how: ops.math.logsumexp(real(x), *how),
     "ReduceLogSum": _log_sum,
 }
 
@@ -53,7 +48,7 @@ def _register(op_type: str, reducer: Reducer) -> None:
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> SDVariable:
-        given = [] if axes is None else axes.ravel().tolist()
+        given = [] if axes is None else integers(axes)
         along = given if given or noop_with_empty_axes else None
         return cast_to(reducer(x, along, bool(keepdims)), x.dtype)
 
@@ -71,7 +66,9 @@ def _register_search(op_type: str, search: Callable[[SDVariable, int, bool], SDV
 def _register_running(op_type: str, running: Callable[..., SDVariable]) -> None:
     @ONNX.rule(op_type)
     def totals(x: SDVariable, axis: Known, *, exclusive: int = 0, reverse: int = 0) -> SDVariable:
-        result = running(x, integer(axis), exclusive=bool(exclusive), reverse=bool(reverse))
+        result = running(
+            x, one_integer(axis, "the axis"), exclusive=bool(exclusive), reverse=bool(reverse)
+        )
         return cast_to(result, x.dtype)
 
 

@@ -16,6 +16,7 @@ from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.layer_inputs import ranked, wide
+from samediff.importers.onnx.rules.operands import Flag, Numbers
 from samediff.importers.onnx.rules.sampling import (
     Tap,
     interpolated,
@@ -23,7 +24,6 @@ from samediff.importers.onnx.rules.sampling import (
     taps_at,
     weighted_pixels,
 )
-from samediff.importers.onnx.rules.windows import Flag, Numbers
 from samediff.importers.rules import Known, Use
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.checks import in_range

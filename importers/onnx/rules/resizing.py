@@ -18,8 +18,8 @@ from samediff.graph.sizes import Size
 from samediff.graph.types import normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.rules.layer_inputs import wide
-from samediff.importers.onnx.rules.windows import Flag, Numbers
+from samediff.importers.onnx.rules.layer_inputs import real, wide
+from samediff.importers.onnx.rules.operands import Flag, Numbers
 from samediff.importers.rules import Known, here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.shaping import require_shape
@@ -185,7 +185,7 @@ def resize(
         return ops.cnn.upsample(x, counts)
     kind = Filter(4, partial(cubic, 0, -cubic_coeff_a)) if mode == "cubic" else FILTERS["bilinear"]
     kind = kind._replace(repeats_edges=not exclude_outside)
-    y = x if mode == "nearest" else wide(x) if x.dtype in FLOATS else cast_to(x, FLOAT64)
+    y = x if mode == "nearest" else wide(real(x))
     is_outside = []
     # Picking along the last axes costs most, so it is done while the tensor is smallest.
     for axis in chosen[::-1] if algebra.typical(sum(a.new - a.old for a in chosen)) > 0 else chosen:

@@ -8,14 +8,15 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from samediff import ops
 from samediff.errors import ShapeError
-from samediff.graph.dtypes import FLOAT64, FLOATS, INT64
+from samediff.graph.dtypes import INT64
 from samediff.graph.operands import cast_to
 from samediff.graph.sizes import Size, maximum, product
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.convolutions import spatial_rank
-from samediff.importers.onnx.rules.layer_inputs import ranked, wide
-from samediff.importers.onnx.rules.windows import Flag, Numbers, Window
+from samediff.importers.onnx.rules.layer_inputs import ranked, real, wide
+from samediff.importers.onnx.rules.operands import Flag, Numbers
+from samediff.importers.onnx.rules.windows import Window
 from samediff.importers.rules import fixed, here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.padding import Mode, source_places
@@ -96,7 +97,7 @@ def grid_sample(
     if grid.rank != x.rank:
         raise ShapeError(f"expected a grid with the {x.rank} axes of x, got shape {grid.shape}")
     require_shape("a grid", grid, (batch, *grid.sizes[1:-1], len(space)))
-    values = wide(x) if x.dtype in FLOATS else cast_to(x, FLOAT64)
+    values = wide(real(x))
     beyond: dict[Border, Mode] = {
         "zeros": "constant",
         "border": "edge",

@@ -10,10 +10,10 @@ from samediff import ops
 from samediff.errors import DTypeError, FeedError, ModelFormatError
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.importers.assembly import InputType
+from samediff.importers.foreign import InputType
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.importers.onnx.operands import scalar
+from samediff.importers.onnx.rules.operands import scalar
 from samediff.importers.rules import here
 from samediff.ops import lists
 from samediff.ops.checks import checked

@@ -6,12 +6,12 @@ import numpy as np
 
 from samediff import ops
 from samediff.errors import ModelFormatError
-from samediff.graph.graph import UnknownValue
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import vector
+from samediff.importers.onnx.rules.operands import vector
 from samediff.importers.rules import Known, Use
+from samediff.importers.settings import axes_of_one, integers
 
 
 @ONNX.rule("Shape")
@@ -44,21 +44,14 @@ def transpose(x: SDVariable, *, perm: Sequence[int] | None = None) -> SDVariable
     return ops.base.transpose(x, perm)
 
 
-def _axes_of_one(x: SDVariable) -> list[int]:
-    are_one = [x.graph.facts.equal(size, 1) for size in x.sizes]
-    if None in are_one:
-        raise UnknownValue("the rank depends on which open sizes are 1")
-    return [axis for axis, is_one in enumerate(are_one) if is_one]
-
-
 @ONNX.rule("Squeeze")
 def squeeze_by_attribute(x: SDVariable, *, axes: Sequence[int] = ()) -> SDVariable:
-    return ops.base.squeeze(x, axes or _axes_of_one(x))
+    return ops.base.squeeze(x, axes or axes_of_one(x))
 
 
 @ONNX.rule("Squeeze", since=13)
 def squeeze(x: SDVariable, axes: Known | None = None) -> SDVariable:
-    return ops.base.squeeze(x, _axes_of_one(x) if axes is None else axes.ravel().tolist())
+    return ops.base.squeeze(x, axes_of_one(x) if axes is None else integers(axes))
 
 
 @ONNX.rule("Unsqueeze")
@@ -68,7 +61,7 @@ def unsqueeze_by_attribute(x: SDVariable, *, axes: Sequence[int]) -> SDVariable:
 
 @ONNX.rule("Unsqueeze", since=13)
 def unsqueeze(x: SDVariable, axes: Known) -> SDVariable:
-    return ops.base.expand_dims(x, axes.ravel().tolist())
+    return ops.base.expand_dims(x, integers(axes))
 
 
 @ONNX.rule("Split")

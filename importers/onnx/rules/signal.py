@@ -14,8 +14,9 @@ from samediff.graph.variable import SDVariable
 from samediff.importers.folding import MOST_FOLDED_ELEMENTS
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.dtypes import dtype_of
-from samediff.importers.onnx.operands import integer, scalar
+from samediff.importers.onnx.rules.operands import scalar
 from samediff.importers.rules import Known, fixed
+from samediff.importers.settings import one_integer
 
 
 def _transformed(
@@ -47,7 +48,8 @@ def dft_by_attribute(
     inverse: int = 0,
     onesided: int = 0,
 ) -> SDVariable:
-    return _transformed(x, None if length is None else integer(length), axis, inverse, onesided)
+    count = None if length is None else one_integer(length, "the length")
+    return _transformed(x, count, axis, inverse, onesided)
 
 
 @ONNX.rule("DFT", since=20)
@@ -59,7 +61,7 @@ def dft(
     inverse: int = 0,
     onesided: int = 0,
 ) -> SDVariable:
-    along = -2 if axis is None else integer(axis)
+    along = -2 if axis is None else one_integer(axis, "the axis")
     return dft_by_attribute(x, length, axis=along, inverse=inverse, onesided=onesided)
 
 
@@ -100,7 +102,8 @@ def mel_filters(
     output_datatype: int = 1,
 ) -> Array:
     """Triangles whose corners are evenly spaced in mels, and rounded down to whole bins."""
-    count, length, rate = map(integer, (bands, dft_length, sample_rate))
+    count, length = one_integer(bands, "the bands"), one_integer(dft_length, "the length")
+    rate = one_integer(sample_rate, "the sample rate")
     edges = np.append(lower_hertz, upper_hertz).astype(FLOAT64)
     if min(count, length, rate) < 1 or not ((edges >= 0) & (edges <= rate / 2)).all():
         raise ArgumentError(

@@ -12,8 +12,9 @@ from samediff.graph.sizes import never_negative, product
 from samediff.graph.types import normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import require_parallel, scalar, vector
+from samediff.importers.onnx.rules.operands import require_parallel, scalar, vector
 from samediff.importers.rules import Known, fixed, here
+from samediff.importers.settings import integers
 from samediff.ops.reducing.counting import true_positions
 
 PadMode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
@@ -41,8 +42,8 @@ def slice_(
     axes: Known | None = None,
     steps: Known | None = None,
 ) -> SDVariable:
-    along = range(fixed(product(starts.sizes))) if axes is None else axes.ravel().tolist()
-    strides = [1] * len(along) if steps is None else steps.ravel().tolist()
+    along = range(fixed(product(starts.sizes))) if axes is None else integers(axes)
+    strides = [1] * len(along) if steps is None else integers(steps)
     require_parallel("axes and steps", along, strides)
     parts = []
     for axis, start, end, step in zip(
@@ -94,7 +95,7 @@ def pad(
     *,
     mode: PadMode = "constant",
 ) -> SDVariable:
-    along = None if axes is None else axes.ravel().tolist()
+    along = None if axes is None else integers(axes)
     return _padded(x, pads, along, mode, None if value is None else scalar(value))
 
 

@@ -11,13 +11,15 @@ from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT64, Array
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.operands import require_parallel
-from samediff.importers.onnx.scores import Transform, as_batch, best_labels, transformed
-from samediff.importers.onnx.tables import position_in
+from samediff.importers.onnx.rules.layer_inputs import real
+from samediff.importers.onnx.rules.operands import require_parallel
+from samediff.importers.onnx.rules.scores import Transform, as_batch, best_labels, transformed
+from samediff.importers.onnx.rules.tables import position_in
 from samediff.ops.checks import checked
 
 
-def _real(x: SDVariable) -> SDVariable:
+def _features(x: SDVariable) -> SDVariable:
+    """These ops compute in float32, unless they are given float64."""
     return x if x.dtype == FLOAT64 else cast_to(x, FLOAT32)
 
 
@@ -25,12 +27,12 @@ def _real(x: SDVariable) -> SDVariable:
 def scaler(
     x: SDVariable, *, offset: Sequence[float] = (0.0,), scale: Sequence[float] = (1.0,)
 ) -> SDVariable:
-    return cast_to((_real(x) - offset) * scale, FLOAT32)
+    return cast_to((_features(x) - offset) * scale, FLOAT32)
 
 
 @ONNX.rule("ai.onnx.ml.Normalizer")
 def normalizer(x: SDVariable, *, norm: Literal["MAX", "L1", "L2"] = "MAX") -> SDVariable:
-    x = _real(x)
+    x = _features(x)
     measure = {"MAX": ops.base.max, "L1": ops.base.norm1, "L2": ops.base.norm2}[norm]
     divisor = measure(x, -1, keepdims=True)
     return cast_to(x / ops.base.where(divisor == 0, 1, divisor), FLOAT32)
@@ -38,7 +40,7 @@ def normalizer(x: SDVariable, *, norm: Literal["MAX", "L1", "L2"] = "MAX") -> SD
 
 @ONNX.rule("ai.onnx.ml.Binarizer")
 def binarizer(x: SDVariable, *, threshold: float = 0.0) -> SDVariable:
-    return cast_to((x if x.dtype in FLOATS else cast_to(x, FLOAT64)) > threshold, x.dtype)
+    return cast_to(real(x) > threshold, x.dtype)
 
 
 @ONNX.rule("ai.onnx.ml.Imputer")
@@ -125,7 +127,7 @@ def _affine(
         raise ModelFormatError(
             f"expected {rows} rows of coefficients, got {len(coefficients)} in all"
         )
-    x = _real(as_batch(x))
+    x = _features(as_batch(x))
     weights = np.array(coefficients, x.dtype).reshape(rows, -1)
     return ops.nn.linear(x, weights, intercepts or None)
 

@@ -1,7 +1,7 @@
 """The tree ensembles of ai.onnx.ml. Hit rates only describe the training data, and go unread."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, get_args
 
 import attrs
 import numpy as np
@@ -12,13 +12,15 @@ from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, widened
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import ONNX
-from samediff.importers.onnx.forests import MEMBER, MODES, Aggregate, Forest, Votes
-from samediff.importers.onnx.operands import require_indices, require_parallel
-from samediff.importers.onnx.scores import Transform, as_batch, best_labels, transformed
+from samediff.importers.onnx.rules.forests import MEMBER, MODES, Aggregate, Forest, Votes
+from samediff.importers.onnx.rules.operands import (
+    Floats,
+    Numbers,
+    require_indices,
+    require_parallel,
+)
+from samediff.importers.onnx.rules.scores import Transform, as_batch, best_labels, transformed
 from samediff.importers.rules import AttributeGroup
-
-Integers: TypeAlias = Sequence[int]
-Floats: TypeAlias = Sequence[float]
 
 
 def _reals(plain: Floats, tensor: Array | None, x: SDVariable) -> Array:
@@ -31,13 +33,13 @@ def _reals(plain: Floats, tensor: Array | None, x: SDVariable) -> Array:
 class _NumberedNodes(AttributeGroup):
     """Nodes that go by a tree's number and their own. A tree's root is its first node."""
 
-    nodes_treeids: Integers
-    nodes_nodeids: Integers
-    nodes_featureids: Integers
+    nodes_treeids: Numbers
+    nodes_nodeids: Numbers
+    nodes_featureids: Numbers
     nodes_modes: Sequence[str]
-    nodes_truenodeids: Integers
-    nodes_falsenodeids: Integers
-    nodes_missing_value_tracks_true: Integers = ()
+    nodes_truenodeids: Numbers
+    nodes_falsenodeids: Numbers
+    nodes_missing_value_tracks_true: Numbers = ()
     nodes_values: Floats = ()
     nodes_values_as_tensor: Array | None = None
     nodes_hitrates: Floats = ()
@@ -46,9 +48,9 @@ class _NumberedNodes(AttributeGroup):
     def forest(
         self,
         x: SDVariable,
-        vote_trees: Integers,
-        vote_ids: Integers,
-        targets: Integers,
+        vote_trees: Numbers,
+        vote_ids: Numbers,
+        targets: Numbers,
         weights: Array,
     ) -> Forest:
         trees, ids, modes = self.nodes_treeids, self.nodes_nodeids, self.nodes_modes
@@ -67,7 +69,7 @@ class _NumberedNodes(AttributeGroup):
         position = {key: i for i, key in enumerate(zip(trees, ids, strict=True))}
         is_leaf = np.array([mode == "LEAF" for mode in modes], bool)
 
-        def found(in_trees: Integers, numbers: Integers) -> Array:
+        def found(in_trees: Numbers, numbers: Numbers) -> Array:
             try:
                 keys = zip(in_trees, numbers, strict=True)
                 return np.array([position[key] for key in keys], INT64)
@@ -98,9 +100,9 @@ def regressor(
     *,
     n_targets: int,
     nodes: _NumberedNodes,
-    target_treeids: Integers,
-    target_nodeids: Integers,
-    target_ids: Integers,
+    target_treeids: Numbers,
+    target_nodeids: Numbers,
+    target_ids: Numbers,
     target_weights: Floats = (),
     target_weights_as_tensor: Array | None = None,
     base_values: Floats = (),
@@ -120,10 +122,10 @@ def classifier(
     x: SDVariable,
     *,
     nodes: _NumberedNodes,
-    class_treeids: Integers,
-    class_nodeids: Integers,
-    class_ids: Integers,
-    classlabels_int64s: Integers,
+    class_treeids: Numbers,
+    class_nodeids: Numbers,
+    class_ids: Numbers,
+    classlabels_int64s: Numbers,
     class_weights: Floats = (),
     class_weights_as_tensor: Array | None = None,
     base_values: Floats = (),
@@ -134,7 +136,7 @@ def classifier(
     base = _reals(base_values, base_values_as_tensor, x)
     # Exporters score only the second of two classes, under whichever number.
     is_binary = len(classlabels_int64s) == 2 and len(set(class_ids)) == 1
-    classes = [0] * len(class_ids) if is_binary else class_ids
+    classes = (0,) * len(class_ids) if is_binary else class_ids
     forest = nodes.forest(x, class_treeids, class_nodeids, classes, weights)
     if is_binary:
         second = _plus(
@@ -162,18 +164,18 @@ def _sets(values: Array | None, count: int) -> list[Array]:
 def ensemble(
     x: SDVariable,
     *,
-    tree_roots: Integers,
-    nodes_featureids: Integers,
+    tree_roots: Numbers,
+    nodes_featureids: Numbers,
     nodes_splits: Array,
     nodes_modes: Array,
-    nodes_truenodeids: Integers,
-    nodes_trueleafs: Integers,
-    nodes_falsenodeids: Integers,
-    nodes_falseleafs: Integers,
-    leaf_targetids: Integers,
+    nodes_truenodeids: Numbers,
+    nodes_trueleafs: Numbers,
+    nodes_falsenodeids: Numbers,
+    nodes_falseleafs: Numbers,
+    leaf_targetids: Numbers,
     leaf_weights: Array,
     n_targets: int | None = None,
-    nodes_missing_value_tracks_true: Integers = (),
+    nodes_missing_value_tracks_true: Numbers = (),
     nodes_hitrates: Array | None = None,
     membership_values: Array | None = None,
     aggregate_function: Literal[0, 1, 2, 3] = 1,
@@ -192,7 +194,7 @@ def ensemble(
     def with_leaves(values: Any, dtype: DType) -> Array:
         return np.pad(np.asarray(values, dtype), (0, len(leaves)))
 
-    def successors(numbers: Integers, are_leaves: Integers) -> Array:
+    def successors(numbers: Numbers, are_leaves: Numbers) -> Array:
         given, is_leaf = np.array(numbers, INT64), np.array(are_leaves, bool)
         require_indices("leaves", given[is_leaf], len(leaves))
         require_indices("nodes", given[~is_leaf], inner)

@@ -6,14 +6,13 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import attrs
 
 from samediff.errors import ModelFormatError, UnsupportedOpError
+from samediff.importers.onnx.rules.operands import Flag, Numbers
 from samediff.importers.rules import AttributeGroup
 from samediff.ops.spatial.sliding import Padding, per_axis
 
 T = TypeVar("T")
 
 AutoPad: TypeAlias = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", ""]
-Numbers: TypeAlias = tuple[int, ...]
-Flag: TypeAlias = Literal[0, 1]
 
 _AUTOMATIC: dict[str, Padding] = {
     "VALID": "valid",

@@ -16,7 +16,7 @@ from samediff.graph.types import TensorType, describe, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import here
-from samediff.importers.tensorflow.rules.inputs import decided
+from samediff.importers.settings import decided
 from samediff.ops.checks import checked
 from samediff.ops.gradient_support import identity
 

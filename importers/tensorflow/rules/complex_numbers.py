@@ -12,11 +12,11 @@ from samediff.graph.registry import by_name_in
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, plain_rule
+from samediff.importers.settings import integers
 from samediff.importers.tensorflow.complex_numbers import complex_name
 
 # Their rules have to be there before they are extended.
 from samediff.importers.tensorflow.rules import elementwise, indexing, reductions, shapes, slices  # noqa: F401
-from samediff.importers.tensorflow.rules.inputs import integers
 
 _LINEAR = (
     "Add AddN AddV2 ConcatV2 ExpandDims Mean Neg Pack Pad Reshape ReverseV2 Roll SelectV2 Slice "

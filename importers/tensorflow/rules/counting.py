@@ -10,10 +10,11 @@ from samediff.errors import ArgumentError, ShapeError
 from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS, INT32, INT64, DType
 from samediff.graph.sizes import product
 from samediff.graph.variable import SDVariable
-from samediff.importers.distinct import distinct_slices
+from samediff.importers.distinct import distinct_slices, ranks
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, here
-from samediff.importers.tensorflow.rules.inputs import decided, dtype_of_input, one_integer
+from samediff.importers.settings import decided, one_integer
+from samediff.importers.tensorflow.rules.inputs import dtype_of_input
 from samediff.ops.checks import checked
 from samediff.ops.reducing.counting import not_negative
 from samediff.ops.reducing.sorting import require_vector
@@ -35,8 +36,7 @@ def unique(x: SDVariable, axis: Known | None = None, *, out_idx: DType = INT32) 
         along = one_integer(axis, "the axis")
     if x.dtype in FLOATS:
         own = ops.base.reshape(ops.base.arange(ops.base.size(x)), ops.base.shape(x))
-        ranks = ops.base.searchsorted(ops.base.sort(x, axis=None), x)
-        keys = ops.base.where(ops.math.isnan(x), ~own, ranks)
+        keys = ops.base.where(ops.math.isnan(x), ~own, ranks(x))
     _, first, *others = distinct_slices(keys, along, ascending=False)
     return [ops.base.gather(x, first, along), *(ops.base.cast(v, out_idx) for v in others)]
 

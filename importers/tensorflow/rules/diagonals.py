@@ -17,7 +17,7 @@ from samediff.graph.sizes import Size
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known
-from samediff.importers.tensorflow.rules.inputs import integers, one_integer
+from samediff.importers.settings import integers, one_integer
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.matrices.diagonals import diag_embed, diagonal, set_diagonal
 from samediff.ops.matrices.linalg import matrix_sizes

@@ -8,6 +8,7 @@ from samediff import ops
 from samediff.errors import ShapeError
 from samediff.graph.dtypes import FLOATS, INTEGERS
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import divide_in_dtype
 from samediff.importers.formats import TENSORFLOW
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.elementwise.arithmetic import add
@@ -30,7 +31,7 @@ def accumulate(*xs: SDVariable, shape: Sequence[int | None] | None = None) -> SD
 
 @TENSORFLOW.rule("Div", "RealDiv")
 def divide(a: SDVariable, b: SDVariable) -> SDVariable:
-    return a / b if a.dtype in FLOATS else ops.math.truncate_divide(a, b)
+    return divide_in_dtype(a, b)
 
 
 @TENSORFLOW.rule("FloorDiv")

@@ -11,7 +11,8 @@ from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known
-from samediff.importers.tensorflow.rules.inputs import from_front, one_integer
+from samediff.importers.settings import one_integer
+from samediff.importers.tensorflow.rules.inputs import from_front
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.checks import checked, in_range
 from samediff.ops.primitives.reduce import Reduction
@@ -81,11 +82,16 @@ def _scattering(reduction: Reduction | None, negates: bool = False) -> Callable[
     return rule
 
 
-scatter_add = TENSORFLOW.rule("TensorScatterAdd", "ScatterNdNonAliasingAdd")(_scattering("sum"))
-TENSORFLOW.rule("TensorScatterSub")(_scattering("sum", negates=True))
-TENSORFLOW.rule("TensorScatterMax")(_scattering("max"))
-TENSORFLOW.rule("TensorScatterMin")(_scattering("min"))
-scatter_update = TENSORFLOW.rule("TensorScatterUpdate")(_scattering(None))
+SCATTERS = {
+    "Update": _scattering(None),
+    "Add": _scattering("sum"),
+    "Sub": _scattering("sum", negates=True),
+    "Min": _scattering("min"),
+    "Max": _scattering("max"),
+}
+for _kind, _scatter in SCATTERS.items():
+    TENSORFLOW.rule(f"TensorScatter{_kind}")(_scatter)
+TENSORFLOW.rule("ScatterNdNonAliasingAdd")(SCATTERS["Add"])
 
 
 @TENSORFLOW.rule("ScatterNd")
@@ -93,12 +99,12 @@ def scatter_into_zeros(
     indices: SDVariable, updates: SDVariable, shape: SDVariable, *, bad_indices_policy: Policy = ""
 ) -> SDVariable:
     zeros = ops.base.zeros(shape, updates.dtype)
-    return scatter_add(zeros, indices, updates, bad_indices_policy=bad_indices_policy)
+    return SCATTERS["Add"](zeros, indices, updates, bad_indices_policy=bad_indices_policy)
 
 
 @TENSORFLOW.rule("InplaceUpdate")
 def update_rows(x: SDVariable, rows: SDVariable, values: SDVariable) -> SDVariable:
-    """Like the next two, it takes rows modulo their count, and leaves its input as it is."""
+    """The in-place ops take rows modulo their count, and leave their input as it is."""
     return ops.base.scatter(x, rows % ops.base.size(x, 0), values)
 
 

@@ -1,22 +1,10 @@
 """What the rules on arrays and numbers share in handling their inputs."""
 
 from samediff import ops
-from samediff.errors import ShapeError
-from samediff.graph.dtypes import Array, DType
-from samediff.graph.graph import UnknownValue
+from samediff.graph.dtypes import DType
 from samediff.graph.variable import SDVariable
 from samediff.importers.rules import Dtypes
 from samediff.ops.reducing.counting import not_negative
-
-
-def one_integer(value: Array, what: str) -> int:
-    if value.size != 1:
-        raise ShapeError(f"expected one number for {what}, got shape {value.shape}")
-    return int(value.item())
-
-
-def integers(value: Array) -> list[int]:
-    return [*map(int, value.flat)]
 
 
 def entry(vector: SDVariable, position: int) -> SDVariable | int:
@@ -24,13 +12,6 @@ def entry(vector: SDVariable, position: int) -> SDVariable | int:
     known = vector.type.known
     is_fixed = known is not None and position < known.size and isinstance(known.flat[position], int)
     return known.flat[position] if known is not None and is_fixed else vector[position]
-
-
-def decided(answer: bool | None) -> bool:
-    """An answer about sizes on which a rank depends. While it is open, the rule has to wait."""
-    if answer is None:
-        raise UnknownValue("expected sizes that are known before the graph runs")
-    return answer
 
 
 def from_front(indices: SDVariable) -> SDVariable:

@@ -3,13 +3,14 @@
 from samediff import ops
 from samediff.graph.dtypes import FLOAT32, FLOATS, INT32, DType
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import relu_in_dtype
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.tensorflow.rules.windows import Layout, Layout2D, has_channels_last
 
 
 @TENSORFLOW.rule("Relu")
 def relu(x: SDVariable) -> SDVariable:
-    return ops.nn.relu(x) if x.dtype in FLOATS else ops.math.maximum(x, 0)
+    return relu_in_dtype(x)
 
 
 @TENSORFLOW.rule("Relu6")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from samediff import ops
+from samediff.errors import ShapeError
 from samediff.graph.dtypes import INT32, INT64, LIST, DType
 from samediff.graph.sizes import Size, open_size
 from samediff.graph.types import TensorType
@@ -141,7 +142,9 @@ def stack(
     if num_elements < 0 or (rows.shape and rows.shape[0] == num_elements):
         return rows
     count = ops.base.size(rows, 0)
-    return checked(rows, count == num_elements, "ShapeError", f"expected {num_elements} items")
+    return checked(
+        rows, count == num_elements, ShapeError.__name__, f"expected {num_elements} items"
+    )
 
 
 @TENSORFLOW.rule("TensorListGather")

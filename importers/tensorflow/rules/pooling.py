@@ -7,6 +7,7 @@ from samediff.graph.dtypes import INT64, DType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known
+from samediff.importers.settings import integers
 from samediff.importers.tensorflow.rules.windows import (
     AnyPadding,
     Implicit,
@@ -56,7 +57,7 @@ def max_pool_v2(
     padding: Implicit,
     data_format: Layout2D = "NHWC",
 ) -> SDVariable:
-    size, stride = (tuple(values.ravel().tolist()) for values in (ksize, strides))
+    size, stride = (tuple(integers(values)) for values in (ksize, strides))
     return max_pool(x, ksize=size, strides=stride, padding=padding, data_format=data_format)
 
 

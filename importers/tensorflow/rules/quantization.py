@@ -14,10 +14,11 @@ from samediff.graph.dtypes import FLOAT32, limits
 from samediff.graph.operands import as_variable
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import extreme_or_neutral
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.reducing import extreme_or_neutral
 from samediff.importers.rules import Known, here
-from samediff.importers.tensorflow.rules.inputs import one_integer, with_gradient_of
+from samediff.importers.settings import one_integer
+from samediff.importers.tensorflow.rules.inputs import with_gradient_of
 
 
 def _round_half_up(x: SDVariable) -> SDVariable:

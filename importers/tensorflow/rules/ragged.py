@@ -7,7 +7,7 @@ from samediff.errors import UnsupportedOpError
 from samediff.graph.dtypes import INT64, DType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.tensorflow.rules.indexing import scatter_update
+from samediff.importers.tensorflow.rules.indexing import SCATTERS
 from samediff.importers.tensorflow.rules.shapes import count_of_steps
 
 
@@ -57,4 +57,4 @@ def to_dense(
     whole = ops.base.concat([ops.base.stack(longest), ops.base.shape(values)[1:]])
     dense = ops.base.broadcast_to(default, ops.base.where(shape < 0, whole, shape))
     vectors = ops.base.stack(coordinates, -1)
-    return scatter_update(dense, vectors, values, bad_indices_policy="IGNORE")
+    return SCATTERS["Update"](dense, vectors, values, bad_indices_policy="IGNORE")

@@ -9,18 +9,14 @@ from samediff.graph.dtypes import FLOATS, INT64, DType
 from samediff.graph.operands import cast_to
 from samediff.graph.types import normalize_axis
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import extreme_or_neutral, mean_in_dtype
 from samediff.importers.formats import TENSORFLOW
-from samediff.importers.reducing import extreme_or_neutral, mean_in_dtype
 from samediff.importers.rules import Known
-from samediff.importers.tensorflow.rules.inputs import dtype_in, integers, one_integer
+from samediff.importers.settings import integers, one_integer
+from samediff.importers.tensorflow.rules.inputs import dtype_in
 from samediff.ops.primitives.views import move_axis
 from samediff.ops.reducing.cumulative import reduce_prod
-from samediff.ops.reducing.reductions import (
-    reduce_all,
-    reduce_any,
-    reduce_norm2,
-    reduce_sum,
-)
+from samediff.ops.reducing.reductions import reduce_all, reduce_any, reduce_norm2, reduce_sum
 
 _REDUCTIONS: dict[str, Callable[[SDVariable, list[int], bool], SDVariable]] = {
     "Sum": reduce_sum,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from samediff import ops
 from samediff.errors import ArgumentError, ModelFormatError
-from samediff.graph.dtypes import FLOAT32, INT64, DType
+from samediff.graph.dtypes import FLOAT32, INT64
 from samediff.graph.sizes import Size, maximum, minimum
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
@@ -35,10 +35,6 @@ _KERNELS = {
     "keyscubic": FILTERS["bicubic"],
     "mitchellcubic": FILTERS["mitchell"],
 }
-
-
-def _in_float32(*_: object) -> list[DType]:
-    return [FLOAT32]
 
 
 def _require_one_alignment(align_corners: bool, half_pixel_centers: bool) -> None:
@@ -149,7 +145,7 @@ def resize_area(images: SDVariable, size: SDVariable, *, align_corners: bool = F
     return _by_axes(images, size, along)
 
 
-@TENSORFLOW.rule("ScaleAndTranslate", dtypes=_in_float32)
+@TENSORFLOW.rule("ScaleAndTranslate", dtypes=lambda *_: [FLOAT32])
 def scale_and_translate(
     images: SDVariable,
     size: SDVariable,

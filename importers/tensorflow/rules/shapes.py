@@ -13,13 +13,8 @@ from samediff.graph.types import broadcast_shapes, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, here
-from samediff.importers.tensorflow.rules.inputs import (
-    decided,
-    dtype_of_input,
-    entry,
-    integers,
-    one_integer,
-)
+from samediff.importers.settings import axes_of_one, integers, one_integer
+from samediff.importers.tensorflow.rules.inputs import dtype_of_input, entry
 from samediff.ops.arranging.creation import progression
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.checks import checked
@@ -83,8 +78,7 @@ def expand_dims(x: SDVariable, axis: Known) -> SDVariable:
 def squeeze(x: SDVariable, *, squeeze_dims: Sequence[int] = ()) -> SDVariable:
     if squeeze_dims:
         return ops.base.squeeze(x, sorted({normalize_axis(i, x.rank) for i in squeeze_dims}))
-    is_one = [decided(here().facts.equal(size, 1)) for size in x.sizes]
-    return ops.base.squeeze(x, np.flatnonzero(is_one).tolist())
+    return ops.base.squeeze(x, axes_of_one(x))
 
 
 @TENSORFLOW.rule("Transpose", "ConjugateTranspose")

@@ -11,7 +11,8 @@ from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, here
-from samediff.importers.tensorflow.rules.inputs import dtype_of_input, entry, integers
+from samediff.importers.settings import integers
+from samediff.importers.tensorflow.rules.inputs import dtype_of_input, entry
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.primitives.views import regroup, window
 

@@ -16,7 +16,8 @@ from samediff.graph.dtypes import FLOAT32, FLOAT64, DType, limits
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known
-from samediff.importers.tensorflow.rules.inputs import dtype_in, dtype_of_input, one_integer
+from samediff.importers.settings import one_integer
+from samediff.importers.tensorflow.rules.inputs import dtype_in, dtype_of_input
 from samediff.ops.stochastic.distributions import valid
 
 Blocks: TypeAlias = Callable[[SDVariable], list[SDVariable]]

@@ -9,6 +9,7 @@ import numpy as np
 from samediff import ops
 from samediff.graph.dtypes import INT32, DType
 from samediff.graph.variable import SDVariable
+from samediff.importers.arithmetic import divide_in_dtype
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import here
 from samediff.importers.tensorflow.rules import indexing
@@ -71,15 +72,9 @@ def subtract(
     return variable - x
 
 
-def _rule_of(op_type: str) -> Callable[..., SDVariable]:
-    rule = TENSORFLOW.find(op_type, 0)
-    assert rule is not None
-    return rule.function
-
-
 def _divide(x: SDVariable, rows: SDVariable, divisors: SDVariable) -> SDVariable:
     product = ops.base.scatter(ops.base.ones_like(x), rows, divisors, reduction="prod")
-    return _rule_of("Div")(x, product)
+    return divide_in_dtype(x, product)
 
 
 def _on_rows(update: Update) -> Callable[..., SDVariable]:
@@ -96,7 +91,7 @@ def _on_rows(update: Update) -> Callable[..., SDVariable]:
     return rule
 
 
-def _on_elements(kind: str) -> Callable[..., SDVariable]:
+def _on_elements(scatter: Callable[..., SDVariable]) -> Callable[..., SDVariable]:
     def rule(
         variable: SDVariable,
         indices: SDVariable,
@@ -105,7 +100,6 @@ def _on_elements(kind: str) -> Callable[..., SDVariable]:
         use_locking: bool = False,
         bad_indices_policy: Policy = "",
     ) -> SDVariable:
-        scatter = _rule_of(f"TensorScatter{kind}")
         return scatter(variable, indices, updates, bad_indices_policy=bad_indices_policy)
 
     return rule
@@ -122,5 +116,5 @@ _UPDATES: dict[str, Update] = {
 }
 for _kind, _update in _UPDATES.items():
     TENSORFLOW.rule(f"Scatter{_kind}", f"ResourceScatter{_kind}")(_on_rows(_update))
-for _kind in ("Update", "Add", "Sub", "Min", "Max"):
-    TENSORFLOW.rule(f"ScatterNd{_kind}", f"ResourceScatterNd{_kind}")(_on_elements(_kind))
+for _kind, _scatter in indexing.SCATTERS.items():
+    TENSORFLOW.rule(f"ScatterNd{_kind}", f"ResourceScatterNd{_kind}")(_on_elements(_scatter))

@@ -15,18 +15,15 @@ from samediff.graph.variable import SDVariable
 from samediff.importers.onnx.export.building import OnnxGraph
 from samediff.importers.onnx.export.forms.table import form
 from samediff.importers.onnx.export.kernels import has_kernel
+from samediff.importers.onnx.gates import GRU_GATES, LSTM_GATES, PEEPHOLES, in_onnx_order
 from samediff.ops.elementwise.casting import convert
 from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.views import expand, join, move_axis, narrow, regroup, unwindow, window
 
-# Where ONNX's gates lie among ours.
-_LSTM_GATES, _PEEPHOLES, _GRU_GATES = (0, 3, 1, 2), (0, 2, 1), (1, 0, 2)
-
 
 def _reordered(x: SDVariable, order: Sequence[int]) -> SDVariable:
     """The gates in ONNX's order, under an axis for the one direction."""
-    width = x.sizes[0] // len(order)
-    return regroup(join([narrow(x, 0, i * width, width) for i in order], 0), (1, *x.sizes))
+    return regroup(in_onnx_order(x, order), (1, *x.sizes))
 
 
 def _layer(
@@ -96,13 +93,13 @@ def _lstm(
     return _layer(
         onnx,
         "LSTM",
-        _LSTM_GATES,
+        LSTM_GATES,
         x,
         [w_input, w_hidden],
         [bias, None],
         lengths,
         [initial_h, initial_c],
-        *([] if peepholes is None else [_reordered(peepholes, _PEEPHOLES)]),
+        *([] if peepholes is None else [_reordered(peepholes, PEEPHOLES)]),
         direction=_direction(reverse),
     )
 
@@ -123,7 +120,7 @@ def _gru(
     return _layer(
         onnx,
         "GRU",
-        _GRU_GATES,
+        GRU_GATES,
         x,
         [w_input, w_hidden],
         [bias, hidden_bias],

@@ -1,4 +1,4 @@
-"""Reductions as ONNX and TensorFlow define them, where NumPy's and ours differ."""
+"""Arithmetic as both ONNX and TensorFlow define it, where NumPy's and ours differ."""
 
 from samediff import ops
 from samediff.graph.dtypes import FLOATS
@@ -6,6 +6,15 @@ from samediff.graph.operands import cast_to
 from samediff.graph.types import Axes, normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.reduce import Reduction, reduce
+
+
+def divide_in_dtype(a: SDVariable, b: SDVariable) -> SDVariable:
+    """A quotient of integers is rounded towards zero."""
+    return a / b if a.dtype in FLOATS else ops.math.truncate_divide(a, b)
+
+
+def relu_in_dtype(x: SDVariable) -> SDVariable:
+    return ops.nn.relu(x) if x.dtype in FLOATS else ops.math.maximum(x, 0)
 
 
 def mean_in_dtype(x: SDVariable, axes: Axes, keepdims: bool) -> SDVariable:

@@ -1,23 +1,22 @@
 """Forms and checks of the inputs and attributes that many rules meet."""
 
 from collections.abc import Sized
+from typing import Literal, TypeAlias
 
 from samediff import ops
-from samediff.errors import ModelFormatError, ShapeError
+from samediff.errors import ModelFormatError
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import SDVariable
+
+Flag: TypeAlias = Literal[0, 1]
+Numbers: TypeAlias = tuple[int, ...]
+Floats: TypeAlias = tuple[float, ...]
+Omissible: TypeAlias = SDVariable | None
 
 
 def scalar(x: SDVariable) -> SDVariable:
     """Exporters often write a vector of one element where the standard asks for a scalar."""
     return x if x.shape == () else ops.base.reshape(x, ())
-
-
-def integer(known: Array) -> int:
-    """As `scalar`, for a `Known` input."""
-    if known.size != 1:
-        raise ShapeError(f"expected one number, got shape {known.shape}")
-    return int(known.item())
 
 
 def vector(x: SDVariable, length: int) -> SDVariable:

@@ -11,8 +11,8 @@ from samediff.errors import ModelFormatError
 from samediff.graph.dtypes import Array
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable
-from samediff.importers.onnx.operands import require_indices
-from samediff.importers.onnx.tables import position_in
+from samediff.importers.onnx.rules.operands import require_indices
+from samediff.importers.onnx.rules.tables import position_in
 from samediff.importers.rules import here
 
 Aggregate: TypeAlias = Literal["AVERAGE", "SUM", "MIN", "MAX"]
