@@ -6,7 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from samediff.errors import UsageError
 from samediff.extras import require_extra
+from samediff.front import References, SameDiff
 from samediff.importers import deferral as _deferral  # noqa: F401 - saved models need its op
 from samediff.importers.allowance import blaming_the_model
 from samediff.importers.formats import ONNX, TENSORFLOW
@@ -15,8 +17,6 @@ from samediff.importers.rules import Known
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-    from samediff.front import References, SameDiff
 
 __all__ = [
     "Known",
@@ -77,6 +77,8 @@ def export_onnx(
     sd: SameDiff, path: str | os.PathLike[str], outputs: References | None = None
 ) -> None:
     """Write what computes the outputs, by default `sd.outputs`, outside training mode."""
+    if not isinstance(sd, SameDiff):
+        raise UsageError(f"expected a SameDiff and then a path, got {sd!r} first")
     require_extra("onnx", "onnx")
     from samediff.importers.onnx.export.exporting import export_model  # noqa: PLC0415 - as above
 

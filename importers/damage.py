@@ -8,7 +8,7 @@ _SIGNATURES = {
     b"<html": "it is a web page; download the raw file",
     b"<?xml": "it is an XML document, such as a server's error message",
     b"{": "it is JSON, such as a configuration or a server's error message",
-    b"pk\x03\x04": "it is a zip archive, such as a PyTorch or Keras file",
+    b"pk\x03\x04": "it is a zip archive, such as a file of PyTorch, Keras or SameDiff.save",
     b"\x1f\x8b": "it is compressed with gzip; unpack it",
     b"\xff\xfe": "it is text in UTF-16; save it as UTF-8",
     b"\x89hdf": "it is an HDF5 file, such as a Keras model",

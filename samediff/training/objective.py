@@ -66,8 +66,12 @@ class Objective:
         if clash := [v.name for v in trained if v in fed]:
             raise FeedError(f"{clash[0]!r} is being trained, so it cannot be fed")
         if not trained:
-            among = "" if chosen is None else " among the trainer's"
-            raise GraphError(f"expected the loss to depend on a trainable variable{among}")
+            advice = (
+                "; sd.convert_to_variables unfreezes constants, and importers take trainable=True"
+                if chosen is None
+                else " among the trainer's"
+            )
+            raise GraphError(f"expected the loss to depend on a trainable variable{advice}")
         for variable in statistics.updates:
             graph.let_change(variable)
         return trained, statistics.updates

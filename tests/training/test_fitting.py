@@ -200,7 +200,7 @@ def test_fitting_says_what_is_missing(sd):
     with pytest.raises(GraphError, match="training_config"):
         sd.fit_batch({})
     sd.convert_to_constants(w)
-    with pytest.raises(GraphError, match="trainable"):
+    with pytest.raises(GraphError, match="trainable variable; sd.convert_to_variables"):
         sd.fit_batch({})
 
 

@@ -81,6 +81,12 @@ def test_other_files_are_named_for_what_they_are(tmp_path, name, data, problem):
         import_tensorflow(tmp_path / name)
 
 
+def test_a_model_of_our_own_is_sent_to_load(tmp_path):
+    import_tensorflow(GRAPH.SerializeToString()).save(tmp_path / "model")
+    with pytest.raises(ModelFormatError, match="use SameDiff.load"):
+        import_tensorflow(tmp_path / "model")
+
+
 def test_pointing_at_the_wrong_place(tmp_path):
     with pytest.raises(FileNotFoundError):
         import_tensorflow(tmp_path / "model.pb")

@@ -78,6 +78,8 @@ def test_outputs_have_to_be_chosen(sd, path):
     with pytest.raises(GraphError, match="leaves out the trained 'head'"):
         export_onnx(sd, path)
     sd.outputs = []
+    with pytest.raises(TypeError, match="a SameDiff and then a path"):
+        export_onnx(path, sd)
     with pytest.raises(GraphError, match="expected outputs"):
         export_onnx(sd, path)
     assert not path.exists()
