@@ -42,7 +42,7 @@ _BY_SUFFIX = {
 _BY_START = {
     rb"\x89HDF": _HDF5,
     rb"....TFL3": _LITE,
-    rb"PK\x03\x04.{26}(model\.json|weights\.safetensors)": "a samediff model; use SameDiff.load",
+    rb"PK\x03\x04.{26}model\.json": "a samediff model; use SameDiff.load",
     rb"PK\x03\x04": f"a zip archive; unpack it, or if it is a Keras model, {_EXPORT}",
 }
 _FIRST_FIELD = re.compile(rb"(?:\s|#.*\n)*+(\w+)\s*[:{<]")
