@@ -16,14 +16,16 @@ class Role(enum.IntEnum):
     STATE = 1  # As OPERAND, unless it is all zeros.
     OPERAND = 2  # Its name and its values must tell.
     BIAS = 3  # Added to the result of a layer.
-    WEIGHT = 4
-    MOVED = 5  # Whatever the result is used for.
+    TABLE = 4  # Learned, unless its values follow a formula.
+    WEIGHT = 5
+    MOVED = 6  # Whatever the result is used for.
 
 
 _LETTERS = {
     "-": Role.SETTING,
     "s": Role.STATE,
     "o": Role.OPERAND,
+    "t": Role.TABLE,
     "w": Role.WEIGHT,
     "m": Role.MOVED,
 }
@@ -35,7 +37,7 @@ LAYERS = frozenset(
 SCALED = frozenset(["DynamicQuantizeLinear", "MatMulInteger", "ConvInteger"])
 _OPS = {
     "ww": " ".join(LAYERS) + " PRelu BiasAdd BiasAddV1 BiasGelu FastGelu GemmFastGelu Dilation2D",
-    "w-": "Gather GatherV2 ResourceGather",
+    "t-": "Gather GatherV2 ResourceGather",
     "ww-": "GroupedMatMul",
     "oww": """LayerNormalization SimplifiedLayerNormalization RMSNormalization GroupNorm
         GroupNormalization InstanceNormalization""",
@@ -47,7 +49,7 @@ _OPS = {
     "osw": "GRUBlockCell",
     "ossw": "LSTMBlockCell",
     "-ossw": "BlockLSTM BlockLSTMV2",
-    "--wwwww-": "EmbedLayerNormalization",
+    "--wtwww-": "EmbedLayerNormalization",
     "owww-ssw": "LSTM GRU RNN",
     "ooo-": "Attention",
     "ooow-": "MultiHeadAttention",

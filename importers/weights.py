@@ -20,6 +20,10 @@ Place: TypeAlias = tuple[ForeignGraph, str]
 _NAMED_AS_WEIGHT = re.compile(r"(^|[./_])(weight|bias|kernel|gamma|beta)(:0)?$")
 _NAMED_AS_BUFFER = re.compile(r"(running|moving)_(mean|var)|inv_freq|(^|[./_])(mask|eps(ilon)?)$")
 _MASKED = -1e4  # Attention masks add this or less.
+_TELLING_ROWS = slice(2, 66)  # Before them may lie zeros for padding, and after them angles round.
+_FEWEST_ROWS = 8
+_LEAST_SWING = 1.5  # The fastest wave turns by a radian a row, and so comes near both its ends.
+_WAVE_TOLERANCE = 0.01  # Enough for tables that were stored in bfloat16.
 
 
 def learned_weights(model: ForeignGraph) -> set[Place]:
@@ -33,7 +37,7 @@ def learned_weights(model: ForeignGraph) -> set[Place]:
     found = {place for place, role in _roles(model).items() if _is_weight(*place, role)}
     # An exporter that stores weights apart from the nodes does so with all of them.
     apart = {(graph, name) for graph, name in found if name not in graph.literals}
-    return apart if apart == found or any(_floats(*place).size for place in apart) else found
+    return apart if apart == found or any(floats_of(*place).size for place in apart) else found
 
 
 def _roles(model: ForeignGraph) -> dict[Place, Role]:
@@ -93,7 +97,7 @@ def _maker(graph: ForeignGraph, name: str) -> str:
     return "" if node is None else node.op_type
 
 
-def _floats(graph: ForeignGraph, name: str) -> Array:
+def floats_of(graph: ForeignGraph, name: str) -> Array:
     """A constant's value, or no elements if it is of another kind."""
     with contextlib.suppress(UnsupportedOpError):
         if (value := graph.constants[name]).dtype in FLOATS:
@@ -106,7 +110,11 @@ def _is_weight(graph: ForeignGraph, name: str, role: Role) -> bool:
         return False
     if role is Role.WEIGHT:
         return True
-    value = _floats(graph, name)
+    value = floats_of(graph, name)
+    if _is_sinusoidal(value):
+        return False
+    if role is Role.TABLE:
+        return True
     if not value.size or _is_mask(value) or (role is Role.STATE and not value.any()):
         return False
     is_bias = role is Role.BIAS and value.ndim == 1
@@ -118,3 +126,20 @@ def _is_mask(value: Array) -> bool:
         return True
     ones = np.count_nonzero(value == 1)
     return bool(0 < ones < value.size and ones == np.count_nonzero(value))
+
+
+def _is_sinusoidal(value: Array) -> bool:
+    """Whether it is a table of positions, with a wave of amplitude 1 down each column.
+
+    In a wave, the two neighbours of each element add up to one multiple of it.
+    """
+    table = np.squeeze(value)
+    if table.ndim != 2 or not table.size or len(rows := table[_TELLING_ROWS]) < _FEWEST_ROWS:
+        return False
+    rows = rows.astype(np.float64)
+    if not abs(rows).max() <= 1 or np.ptp(rows, axis=0).max() < _LEAST_SWING:
+        return False
+    inner, neighbours = rows[1:-1], rows[:-2] + rows[2:]
+    squares = np.square(inner).sum(0)
+    factors = (inner * neighbours).sum(0) / np.where(squares, squares, 1)
+    return bool(abs(neighbours - factors * inner).max() <= _WAVE_TOLERANCE)

@@ -34,6 +34,7 @@ class Pretrained(torch.nn.Module):
     axes: dict  # For each input in order, the names of its open sizes by axis.
     outputs: tuple
     sizes: tuple  # Arguments of `feeds`: the first are traced, and all are tested.
+    fixed: tuple = ()  # The parameters that hold a formula's values.
 
     def __init__(self):
         super().__init__()
@@ -143,6 +144,7 @@ class Whisper(Pretrained):
     axes = {"input_features": {0: "batch"}}
     axes |= dict.fromkeys(["decoder_input_ids", "decoder_attention_mask"], _TEXT)
     outputs, sizes = ("logits",), ((2, 5), (1, 3))
+    fixed = ("model.model.encoder.embed_positions.weight",)
 
     @staticmethod
     def feeds(batch, length):
@@ -174,7 +176,7 @@ def assert_near(actual, expected, tolerance=1e-4, floor=0.0):
 def counterparts(sd, module):
     """For each variable's name, its parameter and whether the export has transposed that.
 
-    They go by value, since exporters lose names. A tied parameter may have several variables.
+    They go by value, since exporters lose names.
     """
 
     def same(a, b):

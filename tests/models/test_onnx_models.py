@@ -1,6 +1,5 @@
 """Exports of pretrained models: values against ONNX Runtime, and gradients against PyTorch."""
 
-import collections
 import types
 
 import numpy as np
@@ -40,6 +39,8 @@ def test_outputs(model, variant, exports):
 @every_export
 def test_gradients_of_inputs_and_of_exactly_the_learned_weights(model, variant, exports):
     feeds, module = model.feeds(*model.sizes[-1]), model().as_exported().requires_grad_()
+    for name in model.fixed:
+        module.get_parameter(name).requires_grad_(False)
     inputs = {n: torch.tensor(v, requires_grad=v.dtype.kind == "f") for n, v in feeds.items()}
     y = module(*inputs.values())[0]
     seed = normal(*y.shape, dtype="float32")
@@ -48,19 +49,17 @@ def test_gradients_of_inputs_and_of_exactly_the_learned_weights(model, variant, 
     sd = import_onnx(model.exported(variant, exports), trainable=True)
     sources = counterparts(sd, module)
     picked = {parameter for parameter, _ in sources.values()}
+    assert len(picked) == len(sources)
     wrong = [n for n, p in module.named_parameters() if (p in picked) != (p.grad is not None)]
     assert wrong == []
 
     sources |= {name: (x, False) for name, x in inputs.items() if x.requires_grad}
     sd.set_loss_variables(sd[sd.outputs[0]] * seed)
-    totals = collections.defaultdict(int)
+    # The gradient of a key's bias is zero but for rounding.
+    floor = 0.01 * np.median([tensor.grad.norm() for tensor, _ in sources.values()])
     for name, gradient in sd.calculate_gradients(feeds, list(sources)).items():
         tensor, is_transposed = sources[name]
-        totals[tensor] += gradient.T if is_transposed else gradient
-    # The gradient of a key's bias is zero but for rounding.
-    floor = 0.01 * np.median([tensor.grad.norm() for tensor in totals])
-    for tensor, gradient in totals.items():
-        assert_near(gradient, tensor.grad.numpy(), 2e-3, floor)
+        assert_near(gradient.T if is_transposed else gradient, tensor.grad.numpy(), 2e-3, floor)
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,64 @@ def test_merged_parameters_are_trained_apart():
     assert_close(sd["second.bias"].value, V - (X + V).sum(0))
 
 
+TABLE, IDS = floats(5, 3), np.array([0, 3])
+
+
+def language_model(name, head, table=TABLE):
+    nodes = [
+        node("Gather", "embedding x", "h", name="/embed/Gather"),
+        node("MatMul", f"h {name}", "y", name="/head/MatMul"),
+    ]
+    return trainable(nodes, {"embedding": table, name: head}, IDS)
+
+
+@pytest.mark.parametrize("name", ["onnx::MatMul_856", "val_7"])
+def test_a_tied_embedding_that_is_stored_twice_is_one_variable(name):
+    sd = language_model(name, TABLE.T)
+    assert names(sd) == names(sd, "/embed") == names(sd, "/head") == ["embedding"]
+    assert "shared: embedding" in sd.summary()
+    assert_close(sd.output({"x": IDS})["y"], TABLE[IDS] @ TABLE.T)
+    expected = np.tile(TABLE[IDS].sum(0), (5, 1))
+    expected[IDS] += TABLE.sum(0)
+    assert_close(sd.gradients("y", ["embedding"])[0].eval({"x": IDS}), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "table"),
+    [
+        ("head.weight", TABLE.T, TABLE),
+        ("val_7", np.nextafter(TABLE.T, 9), TABLE),
+        ("val_7", 0 * abs(TABLE.T), 0 * abs(TABLE)),
+    ],
+    ids=["named", "different", "zeros"],
+)
+def test_other_heads_stay_apart(name, head, table):
+    assert names(language_model(name, head, table)) == ["embedding", name]
+
+
+ANGLES = np.arange(100)[:, None] / 10000 ** np.linspace(0, 1, 8)
+WAVES = np.hstack([np.sin(ANGLES), np.cos(ANGLES)]).astype("float32")
+
+
+@pytest.mark.parametrize(
+    ("table", "is_learned"),
+    [
+        (WAVES, False),
+        (WAVES[:12], False),
+        (WAVES.astype("bfloat16").astype("float32"), False),
+        (np.where(np.arange(100)[:, None] == 1, 0, WAVES), False),
+        (np.clip(WAVES + floats(100, 16) / 100, -1, 1), True),
+        (floats(100, 16) / 1000, True),
+        (np.ones_like(WAVES), True),
+    ],
+    ids=["plain", "short", "rounded", "padded", "tuned", "small", "ones"],
+)
+def test_sinusoidal_positions_are_left_alone(table, is_learned):
+    looked_up = trainable([node("Gather", "places x", "y")], {"places": table}, IDS)
+    added = trainable([node("Add", "x places", "y")], {"places": table[None]}, table)
+    assert names(looked_up) == names(added) == ["places"] * is_learned
+
+
 def test_the_weights_of_a_loop_are_trained_and_its_zero_state_is_not():
     nodes = [node("MatMul", "s inner", "a"), node("Mul", "row outer", "b"), node("Add", "a b", "n")]
     body = graph(nodes, {"s": V, "row": V}, "n", {"inner": W})
