@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 from onnx import defs, helper, numpy_helper
 
+from samediff import interrupts
 from samediff.files import replacing
 from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import INT64, Array, is_narrow
@@ -59,15 +60,29 @@ def write_model(graph: Body, path: str | os.PathLike[str]) -> None:
         return [header.SerializeToString(), *_field(header.GRAPH_FIELD_NUMBER, parts)]
 
     # The weights take their place first, so that no model points at a file that is not there.
-    with replacing(path) as file, contextlib.ExitStack() as later:
+    with interrupts.holding(), contextlib.ExitStack() as files:
+        file = files.enter_context(replacing(path))
         if sum(map(len, model())) > LARGEST_FILE:
-            beside = Path(os.path.realpath(path) + ".data")
-            data = later.enter_context(replacing(beside))
+            beside = data_path(path)
+            data = files.enter_context(replacing(beside))
             for tensor, content in tensors:
                 if len(content) >= _LEAST_EXTERNAL:
                     _write_external(tensor, content, data, beside.name)
         file.writelines(model())
         file.flush()
+        os.fsync(file.fileno())  # A full disk shows before either file has been replaced.
+        _put_in_place(files)
+
+
+def data_path(path: str | os.PathLike[str]) -> Path:
+    """Where the weights go, if they are too large for the model's own file."""
+    return Path(os.path.realpath(path) + ".data")
+
+
+@interrupts.atomic
+def _put_in_place(files: contextlib.ExitStack[Any]) -> None:
+    """Ctrl-C in between would leave an earlier model with these weights."""
+    files.close()
 
 
 def _field(number: int, parts: list[Bytes]) -> list[Bytes]:

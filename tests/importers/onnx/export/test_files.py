@@ -1,6 +1,9 @@
 """What an exported file holds, how it is written, and what is refused."""
 
+import os
+import signal
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -163,6 +166,7 @@ def test_weights_are_not_copied_and_go_beside_a_large_model(sd, path, monkeypatc
     for i in range(3):
         y = y @ sd.var(f"w{i}", floats(600, 600, seed=i) / 25) + sd.var(f"b{i}", floats(1, seed=i))
     monkeypatch.setattr(writing, "LARGEST_FILE", limit)
+    export_onnx(sd, path, x)  # The exporter's own modules load on first use.
     tracemalloc.start()
     export_onnx(sd, path, y)
     _, peak = tracemalloc.get_traced_memory()
@@ -174,6 +178,33 @@ def test_weights_are_not_copied_and_go_beside_a_large_model(sd, path, monkeypatc
     assert_close(onnx.numpy_helper.to_array(onnx.load(path).graph.initializer[0]), sd["w0"].value)
     Exported(sd, path, y).check(**{x.name: floats(2, 600)})
     assert_close(import_onnx(path, backend="numpy")["w2"].value, sd["w2"].value)
+
+
+@pytest.mark.parametrize("mishap", ["full disk", "Ctrl-C"])
+def test_a_model_and_its_weights_are_replaced_together(path, monkeypatch, ctrl_c, mishap):
+    sd = SameDiff("numpy")
+    y = sd.placeholder("x", (600,)) * sd.var("w", np.ones(600, "float32"))
+    monkeypatch.setattr(writing, "LARGEST_FILE", 2000)
+    export_onnx(sd, path, y)
+    sd["w"].value, replace, fsync = np.full(600, 2), Path.replace, os.fsync
+
+    def fail_for_the_model(descriptor):
+        if os.fstat(descriptor).st_size < 2000:
+            raise OSError("full disk")
+        fsync(descriptor)
+
+    def interrupt_after(*paths):
+        replace(*paths)
+        signal.raise_signal(signal.SIGINT)
+
+    if mishap == "Ctrl-C":
+        monkeypatch.setattr(Path, "replace", interrupt_after)
+    else:
+        monkeypatch.setattr(os, "fsync", fail_for_the_model)
+    with pytest.raises((OSError, KeyboardInterrupt)):
+        export_onnx(sd, path, y + 1)
+    (result,) = import_onnx(path, backend="numpy").output({"x": np.ones(600)}).values()
+    assert result[0] == (3 if mishap == "Ctrl-C" else 1)
 
 
 def test_standard_ops_are_used(sd, export):
