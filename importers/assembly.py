@@ -18,11 +18,20 @@ from samediff.importers.translation import Translation
 from samediff.importers.weights import learned_weights
 
 
-@postponing_full_collections()
 def assemble(
     format: Format, model: ForeignGraph, type_of: Callable[[str], InputType], options: Options
 ) -> SameDiff:
     """`type_of` is asked about the model's inputs, and about the tensors at which it is cut."""
+    sd, translation = translated(format, model, type_of, options)
+    translation.problems.require_none()
+    return sd
+
+
+@postponing_full_collections()
+def translated(
+    format: Format, model: ForeignGraph, type_of: Callable[[str], InputType], options: Options
+) -> tuple[SameDiff, Translation]:
+    """All that can be declared. The translation knows what could not."""
     model = model.cut(options.inputs, options.outputs)
     _require_inputs(options.input_shapes, model.inputs)
     sd = SameDiff(options.backend, model.seed)
@@ -37,7 +46,7 @@ def assemble(
         except SameDiffError as error:
             raise error.within(f"the input {name!r}") from None
     sd.outputs = translation.run(inputs)
-    return sd
+    return sd, translation
 
 
 def _placeholder(

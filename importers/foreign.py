@@ -10,7 +10,7 @@ import attrs
 
 from samediff.errors import ModelFormatError, VariableNotFoundError, suggest
 from samediff.graph.dtypes import Array, DType
-from samediff.graph.types import TensorType
+from samediff.graph.types import TensorType, public_shape
 from samediff.importers.options import DeclaredShape
 
 
@@ -25,6 +25,14 @@ class InputType:
     shape: DeclaredShape
     is_list: bool = False
     is_optional: bool = False
+
+    @classmethod
+    def of(cls, type: TensorType) -> InputType:
+        if type.element is not None:
+            item = cls.of(type.element)
+            is_list = item.is_list or not type.is_optional
+            return attrs.evolve(item, is_list=is_list, is_optional=type.is_optional)
+        return cls(type.dtype, None if type.shape is None else public_shape(type.shape))
 
 
 @attrs.frozen(eq=False)

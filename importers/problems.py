@@ -13,6 +13,11 @@ class Problems:
     def note(self, problem: str, name: str, kind: str = "node") -> None:
         self._places.setdefault(problem, {})[f"{kind} {name!r}"] = None
 
+    @property
+    def places(self) -> dict[str, list[str]]:
+        """For each problem, the nodes, inputs and tensors that have it."""
+        return {problem: list(places) for problem, places in self._places.items()}
+
     def require_none(self) -> None:
         if self._places:
             lines = (

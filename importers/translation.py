@@ -83,14 +83,14 @@ class Translation:
         self._note_problems(model)
 
     def run(self, inputs: Mapping[str, SDVariable]) -> list[SDVariable]:
-        """The model's outputs, from a placeholder for each of its inputs."""
+        """The model's outputs, from a placeholder for each input. Empty if `problems` stop it."""
         if missing := self._model.captured:
             raise ModelFormatError(f"the model uses the tensor {missing[0]!r} and never defines it")
         self._named.update(inputs.values())
         count = sum(len(node.outputs) for graph in self._model.nested for node in graph.needed)
+        outputs = []
         with contextlib.suppress(_Skipped), declaring_in_proportion(self._graph, count):
             outputs = self.declare(self._model, dict(inputs))
-        self.problems.require_none()
         # What a body declared before it was traced again has left the graph.
         graph = self._graph
         graph.built_in.intersection_update(graph.variables)
@@ -98,6 +98,15 @@ class Translation:
             (v, list(scopes.values())) for v, scopes in self._scopes.items() if v.graph is graph
         )
         return outputs
+
+    @property
+    def constants(self) -> list[SDVariable]:
+        """The model's own tensors, as far as they have been declared."""
+        return list(self._constants.values())
+
+    def has_declared(self, name: str) -> bool:
+        """Whether the variable of that name is the model's tensor, and not a part of some rule."""
+        return name in self._graph.names and self._graph.names[name] in self._named
 
     def _note_problems(self, source: ForeignGraph) -> None:
         for node in (node for graph in source.nested for node in graph.needed):
@@ -197,7 +206,7 @@ class Translation:
         if variable in self._named:
             variable = identity.on(graph)(variable)
         self._named.add(variable)
-        is_taken = name in graph.names and graph.names[name] in self._named
+        is_taken = self.has_declared(name)
         may_take_it = source is self._model or not (is_taken or name in self._model.names)
         if variable.graph is not graph:
             variable.label = name

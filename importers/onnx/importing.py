@@ -1,26 +1,58 @@
-"""What `import_onnx` does."""
+"""What `import_onnx` does, and a survey by the same steps."""
 
 from __future__ import annotations
 
-import attrs
+import contextlib
+from collections.abc import Callable
+
+from onnx import GraphProto
 
 from samediff.errors import SameDiffError
 from samediff.front import SameDiff
-from samediff.graph.types import TensorType, public_shape
 from samediff.importers.assembly import assemble
-from samediff.importers.foreign import InputType
+from samediff.importers.foreign import ForeignGraph, InputType
 from samediff.importers.formats import ONNX
 from samediff.importers.onnx.cuts import dtype_by_neighbours
 from samediff.importers.onnx.parameters import with_the_original_parameters
 from samediff.importers.onnx.reading import Reader
+from samediff.importers.onnx.schemas import opsets_of
 from samediff.importers.onnx.sources import Source, open_model
 from samediff.importers.onnx.tensors import input_type
 from samediff.importers.options import Options
+from samediff.importers.survey import Survey, survey
 
 
 def import_model(source: Source, options: Options) -> SameDiff:
     file = open_model(source)
     model, proto = Reader(file).read(), file.model.graph
+    whole = with_the_original_parameters(model, proto) if options.trainable else model
+    return assemble(ONNX, whole, _types_in(proto, model), options)
+
+
+def survey_model(source: Source, options: Options) -> Survey:
+    file = open_model(source)
+    model, proto = Reader(file).read(), file.model
+    declared = {}
+    for value in proto.graph.output:
+        with contextlib.suppress(SameDiffError):
+            declared[value.name] = input_type(value.type)
+    part = model.cut(options.inputs, options.outputs)
+    opsets = opsets_of(proto.opset_import).items()
+    return survey(
+        ONNX,
+        with_the_original_parameters(model, proto.graph),
+        _types_in(proto.graph, model),
+        options,
+        ops=(node.op_type for graph in part.nested for node in graph.needed),
+        declared=declared,
+        details={
+            "producer": f"{proto.producer_name} {proto.producer_version}".strip(),
+            "opsets": {str(domain or "ai.onnx"): version for domain, version in opsets},
+        },
+    )
+
+
+def _types_in(proto: GraphProto, model: ForeignGraph) -> Callable[[str], InputType]:
     declared = {value.name: value.type for value in proto.input}
 
     def type_of(name: str) -> InputType:
@@ -31,15 +63,6 @@ def import_model(source: Source, options: Options) -> SameDiff:
             before = assemble(ONNX, model, type_of, Options(None, name, None, False, "numpy"))
         except SameDiffError:
             return InputType(dtype_by_neighbours(proto, model, name), None)
-        return _as_input(before[name].type)
+        return InputType.of(before[name].type)
 
-    whole = with_the_original_parameters(model, proto) if options.trainable else model
-    return assemble(ONNX, whole, type_of, options)
-
-
-def _as_input(type: TensorType) -> InputType:
-    if type.element is not None:
-        item = _as_input(type.element)
-        is_list = item.is_list or not type.is_optional
-        return attrs.evolve(item, is_list=is_list, is_optional=type.is_optional)
-    return InputType(type.dtype, None if type.shape is None else public_shape(type.shape))
+    return type_of

@@ -65,6 +65,12 @@ def has_function(schema: defs.OpSchema) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)  # type: ignore[attr-defined]
 
 
+def defined_by_other_ops() -> set[str]:
+    """The standard's ops that need no rule."""
+    found = (schema for schema in defs.get_all_schemas() if has_function(schema))
+    return {f"{schema.domain}.{schema.name}".removeprefix(".") for schema in found}
+
+
 def default_attributes(schema: defs.OpSchema) -> Iterator[AttributeProto]:
     return (a.default_value for a in schema.attributes.values() if a.default_value.type)
 

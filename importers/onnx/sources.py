@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import attrs
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 from onnx import ModelProto, TensorProto
 
 from samediff.errors import ModelFormatError, UsageError
@@ -99,6 +99,21 @@ def open_model(source: Source) -> ModelFile:
             return _parse(b"", path, str(source))
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as mapped:
             return _parse(mapped, path, str(source))
+
+
+def data_files(path: Path) -> set[Path]:
+    """The files that the model names for its external data."""
+    pending: list[Message] = [open_model(path).model]
+    locations = set()
+    while pending:
+        message = pending.pop()
+        if isinstance(message, TensorProto):
+            locations |= {entry.value for entry in message.external_data if entry.key == "location"}
+        else:
+            for field, value in message.ListFields():
+                if field.message_type:
+                    pending += [value] if isinstance(value, Message) else value
+    return {path.parent / location for location in locations if isinstance(location, str)}
 
 
 def _parse(data: Buffer, origin: Path | bytes, what: str) -> ModelFile:

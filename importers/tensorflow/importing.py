@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Callable
 
 import attrs
 
@@ -11,28 +12,69 @@ from samediff.errors import SameDiffError
 from samediff.front import SameDiff
 from samediff.graph.dtypes import FLOATS, Array
 from samediff.importers.assembly import assemble
-from samediff.importers.foreign import ForeignGraph
+from samediff.importers.foreign import ForeignGraph, InputType
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.options import Options
+from samediff.importers.survey import Survey, survey
 from samediff.importers.tensorflow import lists
 from samediff.importers.tensorflow.complex_numbers import require_real_outputs
 from samediff.importers.tensorflow.effects import VARIABLES, without_effects
-from samediff.importers.tensorflow.interface import choose_signature, input_type
+from samediff.importers.tensorflow.interface import (
+    Signature,
+    choose_signature,
+    declared_outputs,
+    input_type,
+    signature_names,
+)
 from samediff.importers.tensorflow.nodes import Index, all_nodes, refusal, tensor_name
 from samediff.importers.tensorflow.pruning import pruned
 from samediff.importers.tensorflow.reading import Reader
 from samediff.importers.tensorflow.scans import with_scans
 from samediff.importers.tensorflow.selection import cut, flattened
-from samediff.importers.tensorflow.sources import open_source
+from samediff.importers.tensorflow.sources import Source, open_source
 from samediff.importers.tensorflow.variables import Variables
 
 _UNSTORED = "a variable without a stored value (freeze the graph, or import its SavedModel)"
 
 
+@attrs.frozen
+class _Prepared:
+    """`selected` has the nodes as the file states them, and `model` those that rules take."""
+
+    signature: Signature
+    selected: ForeignGraph
+    model: ForeignGraph
+    type_of: Callable[[str], InputType]
+    options: Options
+
+
 def import_model(
     source: str | os.PathLike[str] | bytes, signature: str | None, options: Options
 ) -> SameDiff:
+    ready = _prepared(open_source(source), signature, options)
+    return assemble(TENSORFLOW, ready.model, ready.type_of, ready.options)
+
+
+def survey_model(
+    source: str | os.PathLike[str] | bytes, signature: str | None, options: Options
+) -> Survey:
     found = open_source(source)
+    ready = _prepared(found, signature, options)
+    keys = {*ready.signature.inputs, *ready.signature.outputs}
+    nodes = (node for node in all_nodes(ready.selected) if node.op_type != "Const")
+    return survey(
+        TENSORFLOW,
+        ready.model,
+        ready.type_of,
+        ready.options,
+        # A complex op has more words in its name, and each key of the signature got an `Identity`.
+        ops=(n.op_type.split()[0] for n in nodes if n.op_type != "Identity" or n.name not in keys),
+        declared=declared_outputs(found.meta, ready.signature),
+        details={"signature": ready.signature.name, "signatures": signature_names(found.meta)},
+    )
+
+
+def _prepared(found: Source, signature: str | None, options: Options) -> _Prepared:
     chosen = choose_signature(found.meta, signature, is_needed=options.outputs is None)
     inputs = tuple(dict.fromkeys(map(tensor_name, options.inputs or ())))
     outputs = None if options.outputs is None else tuple(map(tensor_name, options.outputs))
@@ -41,8 +83,8 @@ def import_model(
         [*inputs, *(outputs or ()), *chosen.inputs.values(), *chosen.outputs.values()]
     )
     whole, old_names = flattened(reader, top, chosen, inputs, outputs)
-    model = cut(whole, inputs, outputs)
-    model = lists.with_arrays_as_lists(without_effects(model))
+    selected = cut(whole, inputs, outputs)
+    model = lists.with_arrays_as_lists(without_effects(selected))
     if outputs is None and not chosen.outputs:
         model = _without_lists_as_outputs(model)
     model = lists.with_lists_of_one_kind(with_scans(pruned(model)))
@@ -57,7 +99,7 @@ def import_model(
         model = attrs.evolve(model, trainable=[name for name in floats if flags.get(name)])
     shapes = {tensor_name(name): shape for name, shape in options.input_shapes.items()}
     settings = attrs.evolve(options, inputs=None, outputs=None, input_shapes=shapes)
-    return assemble(TENSORFLOW, model, functools.partial(input_type, whole), settings)
+    return _Prepared(chosen, selected, model, functools.partial(input_type, whole), settings)
 
 
 def _without_lists_as_outputs(model: ForeignGraph) -> ForeignGraph:

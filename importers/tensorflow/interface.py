@@ -36,10 +36,15 @@ class Signature:
     inputs: Mapping[str, str] = attrs.Factory(dict)
     outputs: Mapping[str, str] = attrs.Factory(dict)
     placeholders: list[ForeignNode] = attrs.Factory(list)
+    name: str | None = None
+
+
+def signature_names(meta: Any) -> list[str]:
+    return sorted(key for key in meta.signature_def if not key.startswith("__saved_model_"))
 
 
 def choose_signature(meta: Any, name: str | None, *, is_needed: bool) -> Signature:
-    names = sorted(key for key in meta.signature_def if not key.startswith("__saved_model_"))
+    names = signature_names(meta)
     if name is None and (_DEFAULT in names or len(names) == 1):
         name = _DEFAULT if _DEFAULT in names else names[0]
     if name is None and not (is_needed and (names or meta.object_graph_def.nodes)):
@@ -54,7 +59,16 @@ def choose_signature(meta: Any, name: str | None, *, is_needed: bool) -> Signatu
     inputs, outputs = _tensors(chosen.inputs), _tensors(chosen.outputs)
     # An input and an output may have one key, but two variables cannot have one name.
     outputs = {k if inputs.get(k, t) == t else f"{k}_1": t for k, t in outputs.items()}
-    return Signature(inputs, outputs, [_placeholder(key, chosen.inputs[key]) for key in inputs])
+    placeholders = [_placeholder(key, chosen.inputs[key]) for key in inputs]
+    return Signature(inputs, outputs, placeholders, name)
+
+
+def declared_outputs(meta: Any, signature: Signature) -> dict[str, InputType]:
+    """The types that the signature states, where they are supported."""
+    described = meta.signature_def[signature.name].outputs if signature.name else {}
+    nodes = (_placeholder(key, described[key]) for key in signature.outputs if key in described)
+    said = {node.name: node.attributes for node in nodes if not node.problems}
+    return {key: InputType(type["dtype"], type["shape"]) for key, type in said.items()}
 
 
 def _tensors(described: Mapping[str, Any]) -> dict[str, str]:

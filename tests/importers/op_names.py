@@ -1,8 +1,7 @@
 """Writes docs/op-names.md from the registry and the tables of rules."""
 
-from samediff import NoOpNameFoundError, Op, ops
-from samediff.graph.registry import by_name_in
 from samediff.importers.formats import ONNX, TENSORFLOW
+from samediff.importers.vocabulary import foreign_ops
 from tests.support import ROOT
 
 HEAD = """\
@@ -21,50 +20,26 @@ defines it by other ops.
   only restates the inputs.
 """
 COLUMNS = "| name | op | read by | attributes |\n|---|---|---|---|"
-ARRAY_OPS = ["Concat", "Gather", "Read", "Scatter", "Size", "Split", "Write"]
-# Each of these is gone before rules run. tests/importers/tensorflow imports them.
-READ_AS_STRUCTURE = {
-    *"""Assert Assign AssignVariableOp Case Const Enter Exit IdentityN If IteratorGetNext
-    IteratorGetNextSync IteratorV2 LoopCond Merge NextIteration NoOp PartitionedCall Placeholder
-    PlaceholderV2 Print StatefulPartitionedCall StatelessCase StatelessIf StatelessWhile Switch
-    TensorArrayV3 VarHandleOp Variable VariableV2 While""".split(),  # noqa: SIM905
-    *(f"TensorArray{op}{version}" for op in ARRAY_OPS for version in ("", "V2", "V3")),
-}
-LATEST = 10**6
 
 
-def names_of(format):
-    by_name = {op.foreign_names.get(format.name) for op in ops.all_ops() if op.is_built_in}
-    structural = READ_AS_STRUCTURE if format is TENSORFLOW else ()
-    names = {*by_name, *format.built_in.op_types, *structural} - {None}
-    # The reader's own ops start with "_", and those on complex tensors have more words.
-    return sorted(name for name in names if not name.startswith("_") and " " not in name)
-
-
-def op_cell(format, name):
-    try:
-        op = by_name_in(format.name, name)
-    except NoOpNameFoundError:
+def op_cell(foreign):
+    op = foreign.op
+    if op is None or not op.is_built_in:
         return ""
-    is_own = op.foreign_names[format.name] == name
-    return "" if not op.is_built_in else op.op_name if is_own else f"*{op.op_name}*"
+    return op.op_name if op.foreign_names[foreign.format] == foreign.name else f"*{op.op_name}*"
 
 
-def row(format, name):
-    if format is TENSORFLOW and name in READ_AS_STRUCTURE:
-        how, attributes = "reader", []
-    else:
-        rule = format.find(name, LATEST)
-        is_translated = name in format.built_in.op_types and not isinstance(rule.function, Op)
-        how = rule.function.__module__.rpartition(".")[2] if is_translated else "name"
-        attributes = [keyword for keyword in rule.keywords if keyword not in ("node", "name")]
-    return f"| {name} | {op_cell(format, name)} | {how} | {', '.join(attributes)} |"
+def row(foreign):
+    how = foreign.read_by
+    if how == "rule":
+        how = foreign.rule.function.__module__.rpartition(".")[2]
+    return f"| {foreign.name} | {op_cell(foreign)} | {how} | {', '.join(foreign.attributes)} |"
 
 
 def page():
     parts = [HEAD]
     for format in (TENSORFLOW, ONNX):
-        rows = [row(format, name) for name in names_of(format)]
+        rows = map(row, foreign_ops(format))
         parts += (f"## {format.name}\n", "\n".join([COLUMNS, *rows, ""]))
     return "\n".join(parts)
 

@@ -7,7 +7,7 @@ import pytest
 
 from samediff import NoOpNameFoundError, ops
 from samediff.importers.formats import TENSORFLOW
-from tests.importers import op_names
+from samediff.importers.vocabulary import READ_AS_STRUCTURE
 from tests.importers.tensorflow.support import run_op
 from tests.support import ROOT, assert_close, normal
 
@@ -39,7 +39,7 @@ def test_a_further_name_is_never_imported_as_it_stands():
     further = {
         name for names in ops.namespaces.tensorflow_names.NAMES.values() for name in names.split()
     }
-    assert further - {*TENSORFLOW.built_in.op_types, *op_names.READ_AS_STRUCTURE} == set()
+    assert further - {*TENSORFLOW.built_in.op_types, *READ_AS_STRUCTURE[TENSORFLOW]} == set()
 
 
 def test_a_users_op_is_imported_by_its_name():

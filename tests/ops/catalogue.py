@@ -32,12 +32,7 @@ def namespaces():
 
 def public_ops():
     """By the name after ``sd.``."""
-    return {
-        f"{prefix}.{name}"[3:]: op
-        for prefix, namespace in namespaces().items()
-        for name, op in vars(namespace).items()
-        if isinstance(op, Op)
-    }
+    return {call.removeprefix("sd."): op for call, op in ops.namespaces.calls().items()}
 
 
 def gradient(op):
