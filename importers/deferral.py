@@ -24,7 +24,7 @@ from samediff.graph.sizes import nested_expressions
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType, UnknownRank
 from samediff.graph.variable import SDVariable
-from samediff.graph.walk import nodes_for
+from samediff.graph.walk import ancestors, nodes_for
 from samediff.importers.formats import FORMATS, Format
 from samediff.importers.rules import Rule, Use
 from samediff.ops.gradient_support import identity
@@ -79,6 +79,13 @@ class Call:
         except (UnknownRank, UnknownValue):
             return None
         return results
+
+    def absorbed(self, results: Sequence[SDVariable]) -> set[SDVariable]:
+        """The inputs whose elements the rule could read in their types, and which no node takes."""
+        given = {v for v in self.inputs if v is not None}
+        if known := {v for v in given if v.type.known is not None}:
+            known.difference_update(ancestors(results, given.__contains__))
+        return known
 
     def defer(self, graph: Graph) -> list[SDVariable]:
         arrays = {k: v for k, v in self.attributes.items() if isinstance(v, np.ndarray)}

@@ -198,7 +198,7 @@ class Translation:
             results = call.run(graph, value) if any(node.bodies) else call.declare(graph, value)
             if results is None:
                 return call.defer(graph)
-        self.folding.build_in(read)
+        self.folding.build_in([*read, *(() if any(node.bodies) else call.absorbed(results))])
         return results
 
     def _name(self, variable: SDVariable, name: str, source: ForeignGraph) -> SDVariable:

@@ -7,11 +7,17 @@ from samediff.importers.rules import Dtypes
 from samediff.ops.reducing.counting import not_negative
 
 
+def fixed_elements(x: SDVariable) -> list[int] | None:
+    """If all are fixed. A rule that takes them must not use `x` too, so that it is built in."""
+    known = x.type.known
+    is_fixed = known is not None and all(isinstance(element, int) for element in known.flat)
+    return [*known.flat] if known is not None and is_fixed else None
+
+
 def entry(vector: SDVariable, position: int) -> SDVariable | int:
-    """An element of an integer vector: a number if it is fixed, and else a scalar."""
-    known = vector.type.known
-    is_fixed = known is not None and position < known.size and isinstance(known.flat[position], int)
-    return known.flat[position] if known is not None and is_fixed else vector[position]
+    """An element of an integer vector: a number if the vector is fixed, and else a scalar."""
+    elements = fixed_elements(vector) or ()
+    return elements[position] if position < len(elements) else vector[position]
 
 
 def from_front(indices: SDVariable) -> SDVariable:

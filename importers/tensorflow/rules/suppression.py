@@ -1,7 +1,7 @@
 """Non-maximum suppression. A box is any two opposite corners, as (y1, x1, y2, x2)."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from samediff.graph.dtypes import FLOAT32, INT32, INT64, DType
 from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known
+from samediff.importers.tensorflow.rules.inputs import fixed_elements
 from samediff.ops.primitives.reduce import reduce
 
+Count: TypeAlias = SDVariable | int
 _GONE = -np.inf
 
 
@@ -41,7 +43,7 @@ def _overlap(a: SDVariable, b: SDVariable) -> SDVariable:
 
 def _greedily(
     scores: SDVariable,
-    count: SDVariable,
+    count: Count,
     threshold: Any,
     rescore: Callable[[SDVariable, SDVariable], SDVariable],
 ) -> tuple[SDVariable, SDVariable]:
@@ -65,12 +67,14 @@ def _greedily(
     return chosen, chosen_scores
 
 
-def _hard(
-    boxes: SDVariable, scores: SDVariable, count: SDVariable, iou: Any, least: Any
-) -> SDVariable:
+def _number_if_fixed(count: SDVariable) -> Count:
+    (number,) = fixed_elements(count) or [count]
+    return number
+
+
+def _hard(boxes: SDVariable, scores: SDVariable, count: Count, iou: Any, least: Any) -> SDVariable:
     """A count that varies cuts the result afterwards, so that it needs no plan of its own."""
-    known = count.type.known
-    most = known.item() if known is not None and isinstance(known.item(), int) else None
+    most = count if isinstance(count, int) else None
     chosen = ops.image.non_max_suppression(
         boxes,
         scores,
@@ -81,7 +85,7 @@ def _hard(
     return chosen[:count] if most is None else chosen
 
 
-def _ending(results: Sequence[SDVariable], count: SDVariable, pads: bool) -> list[SDVariable]:
+def _ending(results: Sequence[SDVariable], count: Count, pads: bool) -> list[SDVariable]:
     """The indices and maybe the scores, and their number."""
     valid = ops.base.cast(ops.base.size(results[0]), INT32)
     if pads:
@@ -102,15 +106,16 @@ def non_max_suppression(
     *,
     pad_to_max_output_size: bool = False,
 ) -> list[SDVariable]:
-    chosen = _hard(boxes, scores, count, iou_threshold, score_threshold)
-    return _ending([chosen], count, pad_to_max_output_size)
+    most = _number_if_fixed(count)
+    chosen = _hard(boxes, scores, most, iou_threshold, score_threshold)
+    return _ending([chosen], most, pad_to_max_output_size)
 
 
 @TENSORFLOW.rule("NonMaxSuppression")
 def first_non_max_suppression(
     boxes: SDVariable, scores: SDVariable, count: SDVariable, *, iou_threshold: float = 0.5
 ) -> SDVariable:
-    return ops.base.cast(_hard(boxes, scores, count, iou_threshold, None), INT32)
+    return ops.base.cast(_hard(boxes, scores, _number_if_fixed(count), iou_threshold, None), INT32)
 
 
 @TENSORFLOW.rule("NonMaxSuppressionV5", dtypes=_with_scores)
@@ -125,16 +130,17 @@ def soft_non_max_suppression(
     pad_to_max_output_size: bool = False,
 ) -> list[SDVariable]:
     """With a `sigma`, overlaps lower a box's score by a Gaussian and `iou_threshold` is unused."""
+    most = _number_if_fixed(count)
     if not sigma > 0:
-        chosen = _hard(boxes, scores, count, iou_threshold, score_threshold)
-        return _ending([chosen, ops.base.gather(scores, chosen)], count, pad_to_max_output_size)
+        chosen = _hard(boxes, scores, most, iou_threshold, score_threshold)
+        return _ending([chosen, ops.base.gather(scores, chosen)], most, pad_to_max_output_size)
 
     def decay(left: SDVariable, best: SDVariable) -> SDVariable:
         overlap = _overlap(boxes, ops.base.gather(boxes, best))
         return left * ops.math.exp(-0.5 / float(sigma) * overlap * overlap)
 
-    results = _greedily(scores, count, float(score_threshold), decay)
-    return _ending([r[results[1] > _GONE] for r in results], count, pad_to_max_output_size)
+    results = _greedily(scores, most, float(score_threshold), decay)
+    return _ending([r[results[1] > _GONE] for r in results], most, pad_to_max_output_size)
 
 
 @TENSORFLOW.rule("NonMaxSuppressionWithOverlaps")
