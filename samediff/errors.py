@@ -137,6 +137,10 @@ def offer(names: Sequence[str]) -> str:
     return f"; did you mean {' or '.join(map(repr, names))}?" if names else ""
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def printable(text: str) -> str:
     """The text with escapes, as in Python, for all characters that a terminal might act on."""
     if text.isprintable():

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
+from samediff import viz
 from samediff.backends import backend_named
 from samediff.backends.runner import Runner
 from samediff.debugging import Fault, find_fault
@@ -29,7 +30,7 @@ from samediff.graph.walk import ancestors
 from samediff.ops import derivatives, namespaces
 from samediff.storage import models, weights
 from samediff.storage.copies import Snapshot
-from samediff.summary import summarize
+from samediff.summary import in_a_line, summarize
 from samediff.training import variables as declaration
 from samediff.training.batches import Data
 from samediff.training.config import TrainingConfig
@@ -86,7 +87,11 @@ class SameDiff(namespaces.BaseOps):
         return self._graph.default_float
 
     def __repr__(self) -> str:
-        return f"<SameDiff: {len(self._graph.variables)} variables, on {self.backend}>"
+        line = in_a_line(self._graph.variables, self.inputs, [v.name for v in self._ends])
+        return f"<SameDiff on {self.backend}: {line}>"
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return viz.for_notebook(self._graph, self._ends)
 
     # Declaring
 
@@ -184,6 +189,41 @@ class SameDiff(namespaces.BaseOps):
         """A table of all variables, with their types and where they come from."""
         graph, losses = self._graph, self._trainer.objective.losses
         return summarize(graph.variables, losses, graph.draws.key, graph.further_scopes)
+
+    def draw(
+        self,
+        outputs: References | None = None,
+        *,
+        depth: int | None = None,
+        scope: str | None = None,
+    ) -> viz.Picture:
+        """A picture of the graph, of what some outputs need, or of the inside of a name scope.
+
+        Scopes are folded into boxes at `depth`, or else as far as it takes to be readable.
+        """
+        wanted = None if outputs is None else self._graph.resolve_all(outputs)
+        return viz.draw(self._graph, wanted, self._ends, depth, scope)
+
+    def explain(
+        self,
+        feeds: Feeds | None = None,
+        outputs: References | None = None,
+        *,
+        training: bool = False,
+    ) -> viz.Plan:
+        """How `output` would run: its kernels, stages and memory. Nothing is run or changed.
+
+        With `training` and no outputs, it is the plan of `fit_batch`.
+        """
+        if training and outputs is None and self.loss_variables:
+            return self._trainer.explain(feeds)
+        default = self._outputs or self._ends
+        wanted = default if outputs is None else self._graph.resolve_all(outputs)
+        return viz.explain_outputs(self._runner, feeds, wanted, training=training)
+
+    @property
+    def _ends(self) -> list[SDVariable]:
+        return list(dict.fromkeys([*self._outputs, *self._trainer.objective.losses]))
 
     def convert_to_variables(self, variables: References) -> None:
         """Make constants trainable."""

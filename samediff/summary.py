@@ -1,21 +1,44 @@
-"""A graph as a table."""
+"""A graph as a table, and as one line."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from samediff.errors import printable
+from samediff.errors import counted, printable
 from samediff.graph.variable import SDVariable, VariableType
 
+_MOST_LINES_SHOWN = 80
+_MOST_NAMES = 4
 
-def summarize(
-    variables: Sequence[SDVariable],
-    losses: Sequence[SDVariable],
-    key: SDVariable,
-    users: Mapping[SDVariable, Sequence[str]] = {},
-) -> str:
-    """`users` names the nodes that use each imported weight."""
+
+class Text(str):
+    """A string that a prompt or a notebook shows as it prints, without the middle if it is long."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        lines, half = self.split("\n"), _MOST_LINES_SHOWN // 2
+        if len(lines) > _MOST_LINES_SHOWN + 1:
+            lines[half:-half] = [
+                f"... {len(lines) - 2 * half:,} more lines, which print() shows ..."
+            ]
+        return "\n".join(lines)
+
+
+def listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
+    if len(names) > most + 1:
+        return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+    return ", ".join(names)
+
+
+def parameter_count(variables: Iterable[SDVariable]) -> int:
+    trainable = (v.stored for v in variables if v.variable_type is VariableType.VARIABLE)
+    return sum(math.prod(value.shape) for value in trainable if value is not None)
+
+
+def without_keys(variables: Sequence[SDVariable], key: SDVariable) -> list[SDVariable]:
+    """Users never handle the graph's random key, or those that are split from it."""
     keys = {key}
     for variable in variables:
         if (
@@ -24,7 +47,32 @@ def summarize(
             and not keys.isdisjoint(variable.node.inputs[:1])
         ):
             keys.add(variable)
-    variables = [variable for variable in variables if variable not in keys]
+    return [variable for variable in variables if variable not in keys]
+
+
+def in_a_line(
+    variables: Sequence[SDVariable], inputs: Sequence[str], outputs: Sequence[str]
+) -> str:
+    ops = len({variable.node for variable in variables if variable.node})
+    ends = [
+        f"{word} {listed(names)}" for word, names in (("from", inputs), ("to", outputs)) if names
+    ]
+    sizes = [
+        " ".join([counted(ops, "op"), *ends]),
+        counted(parameter_count(variables), "parameter"),
+    ]
+    return printable("; ".join(sizes))
+
+
+def summarize(
+    variables: Sequence[SDVariable],
+    losses: Sequence[SDVariable],
+    key: SDVariable,
+    users: Mapping[SDVariable, Sequence[str]] = {},
+) -> Text:
+    """`users` names the nodes that use each imported weight."""
+    shown = without_keys(variables, key)
+    keys = {key, *variables}.difference(shown)
 
     def source(variable: SDVariable) -> str:
         if variable.node is None:
@@ -34,13 +82,12 @@ def summarize(
 
     rows = [
         ("name", "type", "from"),
-        *((printable(v.name), str(v.type), source(v)) for v in variables),
+        *((printable(v.name), str(v.type), source(v)) for v in shown),
     ]
     name_width, type_width = (max(len(row[column]) for row in rows) for column in (0, 1))
     lines = [f"{name:{name_width}}  {type:{type_width}}  {made}" for name, type, made in rows]
-    trainable = [v.stored for v in variables if v.variable_type is VariableType.VARIABLE]
-    count = sum(math.prod(value.shape) for value in trainable if value is not None)
-    lines += ["", f"{count:,} parameters in {len(trainable)} trainable variables"]
+    trainable = sum(v.variable_type is VariableType.VARIABLE for v in variables)
+    lines += ["", f"{parameter_count(variables):,} parameters in {trainable} trainable variables"]
     lines += (
         f"shared: {v.name}, by {', '.join(nodes)}"
         for v, nodes in users.items()
@@ -48,4 +95,4 @@ def summarize(
     )
     if losses:
         lines.append(f"loss: {' + '.join(loss.name for loss in losses)}")
-    return "\n".join(map(printable, lines))
+    return Text("\n".join(map(printable, lines)))

@@ -61,7 +61,7 @@ def reached_gradients(
         incoming = [totals.get(v) if v in varying and v not in stop else None for v in node.outputs]
         wanted = [i for i, variable in enumerate(node.inputs) if variable in varying]
         if wanted and any(gradient is not None for gradient in incoming):
-            with node.outputs[0].graph.current.deriving_from(node):
+            with node.outputs[0].graph.current.deriving_from(node, as_gradient=True):
                 for variable, gradient in zip(
                     node.inputs, through(node, incoming, wanted), strict=True
                 ):

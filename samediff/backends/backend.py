@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from samediff.backends.locking import ReadWriteLock, Turns
+from samediff.backends.outline import Outline
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation
 from samediff.graph.dtypes import Array, DType, is_narrow
@@ -38,6 +39,7 @@ class Context:
 
 class Step(Protocol):
     def bind(self, values: SizeValues) -> Run: ...
+    def outline(self, values: SizeValues) -> Outline: ...
 
 
 class Backend:
@@ -46,6 +48,8 @@ class Backend:
     program_type: ClassVar[type[Program] | None] = None
     """What takes users' feeds, if the usual `Program` will not do."""
     convolves_in_place: ClassVar[bool] = False
+    shares_arena: ClassVar[bool] = False
+    """Whether all regions use one piece of memory for what lives only during a call."""
 
     def __init__(self, name: str, xp: Any) -> None:
         self.name = name

@@ -16,6 +16,7 @@ from samediff.backends.backend import NUMPY, Context, Run, Step
 from samediff.backends.caching import remember
 from samediff.backends.conformity import require_types, taking_dtypes_of
 from samediff.backends.observing import current_observer, span
+from samediff.backends.outline import Outline, Part, joined
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
@@ -69,6 +70,19 @@ class Function:
         """What serves all inputs of these shapes, without a look-up where one plan does it all."""
         run, plan = self._bound_to(arrays)
         return self if plan.rest or plan.specialization.has_planned_bodies else run
+
+    def outline(self, arrays: tuple[Array, ...]) -> Outline:
+        plan = self._bound_to(arrays)[1]
+        values, rest = (
+            plan.specialization.match(self._computation.numbers(arrays)),
+            plan.specialization.rest,
+        )
+        assert values is not None
+        found = plan.schedule.outline(values)
+        if rest is None:
+            return found
+        waiting = nodes_for(rest.results, set(rest.inputs).__contains__)
+        return found._replace(parts=[*found.parts, Part("deferred", "planned later", waiting)])
 
     @interruptible
     def _bound_to(self, arrays: tuple[Array, ...]) -> tuple[Run, _Plan]:
@@ -127,7 +141,7 @@ class Schedule:
         *,
         lends: bool = False,
     ) -> None:
-        self._place = context.backend.place
+        self._place, self._shares_arena = context.backend.place, context.backend.shares_arena
         self._inputs, self._outputs = computation.inputs, computation.outputs
         given = set(computation.inputs)
         used = ancestors(computation.results, lambda v: v in given or v in from_sizes)
@@ -174,6 +188,11 @@ class Schedule:
         steps = [(run, *wiring) for run, wiring in zip(runs, self._wiring, strict=True)]
         start = [fixed.get(variable) for variable in self._slots][len(self._inputs) :]
         return functools.partial(self._run, steps, start)
+
+    def outline(self, values: SizeValues) -> Outline:
+        steps = {part: step.outline(values) for part, step in self._steps}
+        work = Computation(self._inputs, self._outputs, self._updates)
+        return joined(steps, work, values, shares_arena=self._shares_arena)
 
     def _fixed_values(self, values: SizeValues) -> dict[SDVariable, Array]:
         fixed = {v: v.stored for v in ancestors(self._fixed) if v.stored is not None}
@@ -286,6 +305,25 @@ class _PrimitiveStep:
                     if isinstance(body, PlannedBody)
                     else taking_dtypes_of(body.parameters, Function(inner, context))
                 )
+
+    def outline(self, values: SizeValues) -> Outline:
+        if self._node.op.is_view:
+            return Outline([])
+
+        def of_body(name: str) -> Outline:
+            if isinstance(body := self._bodies[name], Schedule):
+                return body.outline(values)
+            waiting = nodes_for(self._node.attributes[name].results)
+            return Outline([Part("deferred", "planned as it runs", waiting)])
+
+        bodies = [*map(of_body, self._bodies)]
+        parts = [part for body in bodies for part in body.parts]
+        library = "NumPy" if self._backend.xp is np else "CuPy"
+        return Outline(
+            [Part("array", library, [self._node], parts)],
+            arena=sum(body.arena for body in bodies),
+            passed=max((body.passed + body.results for body in bodies), default=0),
+        )
 
     def bind(self, values: SizeValues) -> Run:
         node, xp, place = self._node, self._backend.xp, self._backend.place

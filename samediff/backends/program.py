@@ -11,6 +11,7 @@ from samediff.backends import lists
 from samediff.backends.backend import NUMPY, Backend, Context, Run
 from samediff.backends.caching import remember
 from samediff.backends.interpreter import Function
+from samediff.backends.outline import Outline
 from samediff.compiler.specialization import Computation, feed_context
 from samediff.errors import FeedError, OutOfMemoryError, SameDiffError
 from samediff.graph import arrays
@@ -98,6 +99,11 @@ class Program:
             raise
         except MemoryError as error:
             raise OutOfMemoryError.because(error) from error
+
+    def outline(self, values: Sequence[Any]) -> tuple[Outline, dict[SDVariable, Array]]:
+        """The plan that a call would run, and the feeds that it would use."""
+        feeds = {v: self._converted(v, values[position]) for position, v, _ in self._feeds}
+        return self._function.outline((*feeds.values(), *self._state)), feeds
 
     def _run_for(self, function: Function, inputs: tuple[Array, ...]) -> Run:
         run = function.for_inputs_like(inputs)

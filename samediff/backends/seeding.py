@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from samediff.backends.outline import Outline
 from samediff.backends.program import Program
 from samediff.graph.draws import KEY_DTYPE
 from samediff.graph.dtypes import Array
+from samediff.graph.variable import SDVariable
 
 
 class Keys:
@@ -49,6 +51,9 @@ class SeededProgram:
     def __init__(self, program: Program, keys: Keys, *, is_step: bool) -> None:
         self.revision = program.revision
         self._program, self._keys, self._is_step = program, keys, is_step
+
+    def outline(self, values: Sequence[Any]) -> tuple[Outline, dict[SDVariable, Array]]:
+        return self._program.outline((*values, np.zeros((), KEY_DTYPE)))
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Array]:
         if not self._is_step:

@@ -60,6 +60,7 @@ class Graph:
     Attributes:
         is_planning: Whether sizes have values, so that a composite may ask for elements too.
         source: The declared node that new nodes derive from.
+        makes_gradients: Whether new nodes are part of a gradient.
         stream: What new random nodes draw from.
         inferred: On a root, the result types of subgraphs.
         convolves_in_place: On a plan's root, whether products can read patches where they lie.
@@ -79,6 +80,7 @@ class Graph:
         self.parent: Graph | None = None
         self.is_planning = False
         self.source: Node | None = None
+        self.makes_gradients = False
         self.stream: Stream | None = None
         self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
         self.convolves_in_place = False
@@ -100,7 +102,7 @@ class Graph:
         child = Graph(self.default_float, training=self.training)
         child.facts, child.root, child.parent = self.facts, self.root, self
         child.is_planning, child.source = self.is_planning and may_plan, self.source
-        child.stream = self.stream
+        child.stream, child.makes_gradients = self.stream, self.makes_gradients
         token = _innermost.set(child)
         try:
             yield child
@@ -117,13 +119,16 @@ class Graph:
             _host.reset(token)
 
     @contextlib.contextmanager
-    def deriving_from(self, node: Node) -> Iterator[None]:
-        """Errors in the nodes that are added meanwhile will name `node`."""
-        outer, self.source = self.source, node.declared
+    def deriving_from(self, node: Node | None, *, as_gradient: bool = False) -> Iterator[None]:
+        """Errors in the nodes that are added meanwhile will name `node`, if there is one."""
+        outer = self.source, self.makes_gradients
+        if node is not None:
+            self.source, as_gradient = node.declared, as_gradient or node.is_gradient
+        self.makes_gradients |= as_gradient
         try:
             yield
         finally:
-            self.source = outer
+            self.source, self.makes_gradients = outer
 
     @contextlib.contextmanager
     def drawing_from(self, key: SDVariable | None) -> Iterator[None]:
@@ -183,7 +188,7 @@ class Graph:
         self.root.nodes_left -= 1
         if self.root.nodes_left < 0:
             raise TooManyNodes
-        node = Node(op, tuple(inputs), attributes, self.source)
+        node = Node(op, tuple(inputs), attributes, self.source, self.makes_gradients)
         node.outputs = tuple([self.result_of(node, type) for type in types])
         return node.outputs
 

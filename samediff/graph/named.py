@@ -87,7 +87,11 @@ class NamedGraph(Graph):
         """What `declare` returns. Of the variables that it adds, only the needed ones stay."""
         start = len(self.variables)
         try:
-            with self.transaction(), postponing_full_collections():
+            with (
+                self.transaction(),
+                postponing_full_collections(),
+                self.current.deriving_from(None, as_gradient=True),
+            ):
                 results = declare()
         except SameDiffError as error:
             raise error.within(what) from None

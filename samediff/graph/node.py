@@ -31,12 +31,14 @@ class Node:
     """An op with its inputs and attributes.
 
     `source` is the node that the user declared, for a node that the library derived from it.
+    `is_gradient` says that it came of differentiating, which matters only to how it is shown.
     """
 
     op: AnyOp
     inputs: tuple[SDVariable, ...]
     attributes: Mapping[str, Any]
     source: Node | None = None
+    is_gradient: bool = False
     outputs: tuple[SDVariable, ...] = ()
     serial: int = attrs.Factory(itertools.count().__next__)
 
@@ -54,8 +56,12 @@ class Node:
         """The attributes, with numbers in place of their sizes."""
         return {name: evaluate_nested(value, values) for name, value in self.attributes.items()}
 
+    @property
+    def call(self) -> str:
+        """The op with the names of its operands."""
+        shown = self.inputs[:-1] if DRAW in self.attributes else self.inputs
+        return f"{self.op.op_name}({', '.join(repr(variable.name) for variable in shown)})"
+
     def __repr__(self) -> str:
         result = self.outputs[0]
-        shown = self.inputs[:-1] if DRAW in self.attributes else self.inputs
-        operands = ", ".join(repr(variable.name) for variable in shown)
-        return f"{result.name!r} = {self.op.op_name}({operands}), declared at {result.origin}"
+        return f"{result.name!r} = {self.call}, declared at {result.origin}"

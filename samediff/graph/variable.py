@@ -187,4 +187,5 @@ class SDVariable:
         return _named, (self.graph, self.name)
 
     def __repr__(self) -> str:
-        return f"<SDVariable {self.name!r}: {self.type}, {self.variable_type.value}>"
+        made = f" = {self.node.call}" if self.node else f", {self.variable_type.value}"
+        return f"<SDVariable {self.name!r}: {self.type}{made}>"

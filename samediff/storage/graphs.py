@@ -127,6 +127,8 @@ class GraphWriter:
             "attributes": attributes,
             "outputs": [*map(self._variable, node.outputs)],
         }
+        if node.is_gradient:
+            fields["is_gradient"] = True
         source = numbers.get(node.source.outputs[0]) if node.source else None
         return fields if source is None else fields | {"source": source}
 
@@ -186,7 +188,9 @@ class GraphReader:
             if problem := op.signature.misfit(len(inputs), attributes):
                 raise UnsupportedOpError(f"it was saved with another {op.op_name}: {problem}")
             source = found[step["source"]].node if "source" in step else None
-            node = Node(op, inputs, op.signature.completed(attributes), source)
+            node = Node(
+                op, inputs, op.signature.completed(attributes), source, "is_gradient" in step
+            )
             node.outputs = tuple(
                 map(functools.partial(self._variable, graph, node), step["outputs"])
             )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from samediff import viz
 from samediff.autodiff.gradients import gradients, summed
 from samediff.backends.runner import AnyProgram, Runner, split_feeds
 from samediff.distributed.shares import Shard
@@ -140,6 +142,16 @@ class Trainer:
             fit = Fit(self._model, runner, team, self, training, validation, epochs, resume=resume)
             return fit.run(listeners, progress_bar=progress_bar)
 
+    def explain(self, feeds: Feeds | None = None) -> viz.Plan:
+        """How `fit_batch` would run: its kernels, stages and memory. Nothing is run or changed."""
+        fed, values = split_feeds(feeds)
+        names = [variable.name for variable in self._runner.graph.resolve_all(fed)]
+        twin = copy.deepcopy(self)  # Declaring a step makes updater state, which would be saved.
+        tuning, (loss, updates) = twin.optimizer.tuning, twin._declare_step(names)
+        settings = dict(zip(tuning.fed, tuning.feeds(self.steps, self.epochs), strict=True))
+        by_name = dict(zip(names, values, strict=True))
+        return viz.explain_step(twin._runner, by_name, loss, updates, settings)
+
     def step(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:
         runner, optimizer = self._runner, self.optimizer
         key = self.objective, optimizer.generation, fed
@@ -211,6 +223,12 @@ class Trainer:
 
     @interruptible
     def _step_program(self, fed: Sequence[Any]) -> AnyProgram:
+        loss, updates = self._declare_step(fed)
+        given = [*fed, *self.optimizer.tuning.fed]
+        return self._runner.program(given, [loss], updates, training=True, to_host=True)
+
+    def _declare_step(self, fed: Sequence[Any]) -> tuple[SDVariable, dict[SDVariable, SDVariable]]:
+        """The loss, and the new values of all that changes."""
         graph = self._runner.graph
         is_fed = set(graph.resolve_all(fed))
         with graph.child() as step:
@@ -218,8 +236,4 @@ class Trainer:
             trained, statistics = self.objective.moving(graph, step, loss, is_fed)
             slopes = gradients(summed([loss]), trained, stop=is_fed)
             updates = self.optimizer.updates(dict(zip(trained, slopes, strict=True)))
-            loss = self.objective.finite(loss)
-        given = [*fed, *self.optimizer.tuning.fed]
-        return self._runner.program(
-            given, [loss], updates | statistics, training=True, to_host=True
-        )
+            return self.objective.finite(loss), updates | statistics

@@ -34,6 +34,7 @@ class CudaBackend(Backend):
     """What it does not compile runs on CuPy, between regions."""
 
     program_type = DeviceProgram
+    shares_arena = True
 
     def __init__(self) -> None:
         super().__init__("cupy", cupy)

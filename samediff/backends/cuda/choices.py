@@ -45,7 +45,10 @@ class _Chooser:
 
     def choose(self, works: Iterable[Work]) -> list[Work]:
         for work in works:
+            start = len(self.works)
             self._add(work)
+            for added in self.works[start:]:
+                added.nodes = work.nodes
         return self.works
 
     def _add(self, work: Work) -> None:

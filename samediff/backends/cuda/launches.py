@@ -35,10 +35,14 @@ class Launch:
     """It starts at `level`, and must be done before the one after `end`. Lane 0 is the main one."""
 
     action: Action
-    buffers: Sequence[Buffer]
+    works: Sequence[Work]
     level: int
     end: int
     lane: int = 0
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [*{holder(touch.buffer): None for work in self.works for touch in work.pointers}]
 
 
 @attrs.define
@@ -70,11 +74,11 @@ def _launches(
             _add(bundles[level, tiling.threads, end > level], _Bundle(chain, [tiling], end))
             continue
         action = _scan(work, checks, sizing) if isinstance(work, Scan) else work
-        launches.append(Launch(action, _buffers(chain), level, end))
+        launches.append(Launch(action, chain.members, level, end))
     for (level, *_), alike in bundles.items():
         for bundle in alike:
             kernel = write_kernel(bundle.tilings, sizing, checks, protected)
-            launches.append(Launch(kernel, _buffers(bundle.chain), level, bundle.end))
+            launches.append(Launch(kernel, bundle.chain.members, level, bundle.end))
     return sorted(launches, key=lambda launch: (launch.level, launch.end))
 
 
@@ -90,10 +94,6 @@ def _scan(scan: Scan, checks: Mapping[Node, int], sizing: Sizing) -> Action:
     if chain := order.as_passes_of(scan):
         return write_kernel([tiling_of(chain, order.needs, sizing)], sizing, checks, ())
     return Passes(scan, _launches(order, (), checks, sizing))
-
-
-def _buffers(chain: Chain) -> list[Buffer]:
-    return [*{holder(touch.buffer): None for work in chain.members for touch in work.pointers}]
 
 
 def assign_lanes(launches: Sequence[Launch], count: int) -> None:

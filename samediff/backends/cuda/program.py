@@ -96,6 +96,7 @@ class DeviceProgram(Program):
             to_host: Function(attrs.evolve(self._computation, to_host=to_host), self._context)
             for to_host in (False, True)
         }
+        self._function = self._functions[True]
         self._entries: dict[Hashable, tuple[_Upload, Run] | None] = {}
 
     def __call__(self, values: Sequence[Any]) -> Sequence[Array]:

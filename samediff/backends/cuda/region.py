@@ -18,10 +18,12 @@ from samediff.backends.cuda.builder import WorkBuilder
 from samediff.backends.cuda.choices import chosen
 from samediff.backends.cuda.device import MAILBOX_BYTES, REPORT_BYTES, Device
 from samediff.backends.cuda.launches import launches_for
+from samediff.backends.cuda.outlining import parts_of
 from samediff.backends.cuda.routine import Routine
 from samediff.backends.cuda.sizing import VECTOR_BYTES, Sizing
 from samediff.backends.cuda.sweeps import sweeps_for
 from samediff.backends.cuda.work import checks_of
+from samediff.backends.outline import Outline
 from samediff.backends.regions.buffers import Buffer, View
 from samediff.backends.regions.loops import Loop
 from samediff.compiler.specialization import Computation
@@ -69,6 +71,10 @@ class Region:
 
     def bind(self, values: SizeValues) -> Run:
         return _Binding(self, values).run
+
+    def outline(self, values: SizeValues) -> Outline:
+        routine = _Binding(self, values).routine(frozenset())
+        return Outline(parts_of(routine.launches), routine.arena_bytes)
 
 
 class _Replay(NamedTuple):
@@ -126,7 +132,7 @@ class _Binding:
         device, arena = self._device, self._region.arena
         runtime.setDevice(device.number)  # The driver's calls need a context on this thread.
         pairs = zip(self._region.inputs, addresses, strict=False)
-        routine = self._routine(frozenset(b for b, address in pairs if address % VECTOR_BYTES))
+        routine = self.routine(frozenset(b for b, address in pairs if address % VECTOR_BYTES))
         arena.reserve(routine.arena_bytes, device)
         fixed = 0, arena.address, device.mailbox_address, _address(device.failed)
         table = np.array([*fixed, *addresses], np.int64)
@@ -140,7 +146,7 @@ class _Binding:
         runtime.graphLaunch(replay.graph.graphExec, device.stream)
         return replay
 
-    def _routine(self, unaligned: frozenset[Buffer]) -> Routine:
+    def routine(self, unaligned: frozenset[Buffer]) -> Routine:
         if unaligned not in self._routines:
             region = self._region
             sizing = Sizing(self._values, self._device.processors, unaligned)

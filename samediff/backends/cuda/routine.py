@@ -44,7 +44,7 @@ class Routine:
     def __init__(
         self, launches: Sequence[Launch], memory: Memory, device: Device, allows_tf32: bool
     ) -> None:
-        self._launches, self._device, self._sizing = launches, device, memory.sizing
+        self.launches, self._device, self._sizing = launches, device, memory.sizing
         *self._lanes, self._mail_lane = device.lanes
         assign_lanes(launches, len(self._lanes))
         self._calls: dict[Launch, tuple[Call, Words]] = {}
@@ -101,7 +101,7 @@ class Routine:
                 self._put(inner, table, stream, {**passes, action.scan.counter: number})
 
     def launch(self, table: Array, stream: int) -> None:
-        for launch in self._launches:
+        for launch in self.launches:
             self._put(launch, table, stream, {})
 
     def capture(self, table: Array) -> Any:
@@ -110,7 +110,7 @@ class Routine:
         main.begin_capture()
         running: dict[Launch, Any] = {}
         try:
-            for level, launches in itertools.groupby(self._launches, lambda launch: launch.level):
+            for level, launches in itertools.groupby(self.launches, lambda launch: launch.level):
                 for launch in [launch for launch in running if launch.end < level]:
                     main.wait_event(running.pop(launch))
                 start = main.record()

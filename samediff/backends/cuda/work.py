@@ -57,6 +57,7 @@ class Sweep:
     kept_rank: int
     is_product: bool = False
     chunk: Size | None = None
+    nodes: Sequence[Node] = ()
 
     @property
     def kept(self) -> Shape:
@@ -91,6 +92,7 @@ class _LibraryWork:
 
     overwritable: Sequence[tuple[Touch, Touch]] = ()
     may_stop = False
+    nodes: Sequence[Node] = ()
 
     @property
     def pointers(self) -> Sequence[Touch]:
@@ -126,6 +128,7 @@ class Scan:
     length: Size
     counter: Symbol
     overwritable: Sequence[tuple[Touch, Touch]] = ()
+    nodes: Sequence[Node] = ()
     pointers: Sequence[Touch] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:

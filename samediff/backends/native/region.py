@@ -15,11 +15,13 @@ from samediff.backends.native.builder import TaskBuilder
 from samediff.backends.native.codegen.machine import Outcome, Register, TableWord
 from samediff.backends.native.constant_work import constant_variables, take_constant_work
 from samediff.backends.native.jit import shared_jit
+from samediff.backends.native.outlining import parts_of
 from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.stages import schedule
 from samediff.backends.native.table import Table
 from samediff.backends.native.tasks import Work
 from samediff.backends.observing import current_observer, span
+from samediff.backends.outline import Outline
 from samediff.backends.regions.buffers import Block, View
 from samediff.compiler.specialization import Computation
 from samediff.errors import SameDiffError
@@ -50,8 +52,14 @@ class Region:
         block, count = builder.compute(outputs, updates), next(registers)
         given = {view.buffer: v.stored for v, view in inputs.items() if v.stored is not None}
         self._kept = take_constant_work(block, given, functools.partial(_run_once, list(inputs)))
-        self._table = Table(list(schedule(block)), 2 + len(inputs) + len(outputs), count)
+        self._items = list(schedule(block))
+        self._table = Table(self._items, 2 + len(inputs) + len(outputs), count)
         self._arenas: list[Array] = []
+
+    def outline(self, values: SizeValues) -> Outline:
+        lanes, prepared = shared_pool().lanes, sum(kept.array.nbytes for kept in self._kept)
+        _, arena_bytes = self._table.bind(values, lanes, 0)
+        return Outline(parts_of(self._items, values, lanes), arena_bytes, prepared=prepared)
 
     def bind(self, values: SizeValues) -> Run:
         pool, arenas = shared_pool(), self._arenas

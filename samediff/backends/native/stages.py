@@ -16,6 +16,7 @@ import attrs
 from samediff.backends.native.tasks import Command, Control, Label, Pointer, Task, Work
 from samediff.backends.regions.buffers import Block, Buffer
 from samediff.backends.regions.dependencies import Dependency, dependencies
+from samediff.graph.node import Node
 from samediff.graph.sizes import Size, typical
 
 _MANY_BYTES = 256 * 1024
@@ -45,6 +46,7 @@ class Hold:
     """Marks that buffers are in use here, at the start or the end of a loop or a branch."""
 
     buffers: Sequence[Buffer]
+    nodes: Sequence[Node]
 
 
 Item: TypeAlias = Stage | Command | Label | Hold
@@ -68,7 +70,7 @@ def schedule(block: Block[Work]) -> Iterator[Item]:
         if isinstance(group, Stage):
             yield group
             continue
-        yield (hold := Hold([pointer.buffer.storage for pointer in group.pointers]))
+        yield (hold := Hold([pointer.buffer.storage for pointer in group.pointers], group.nodes))
         for part in group.code:
             yield from schedule(part) if isinstance(part, Block) else [part]
         yield hold

@@ -89,7 +89,7 @@ class Table:
 
     def _stage(self, stage: Stage) -> None:
         blocking, start = self._blockings[stage], len(self._words)
-        self.kernels[start] = [*map(_kind, stage.members)]
+        self.kernels[start] = [member.task.kind for member in stage.members]
         symbols = blocking.lanes, blocking.chunks, blocking.chunk_rows, blocking.block_rows
         self._words += [
             Opcode.STAGE,
@@ -141,7 +141,3 @@ class Table:
         if storage.register is not None:
             return storage.register, storage.start + offset
         return Register.ARENA, self._arena.places[storage].offset + offset
-
-
-def _kind(member: Placed) -> str:
-    return type(member.task.kernel).__name__.removesuffix("Kernel").lower()

@@ -100,6 +100,11 @@ class Task:
     overwritable: Sequence[tuple[Pointer, Pointer]] = ()
     preparations: list[Task] = attrs.Factory(list)
     chunks: Symbol = attrs.Factory(Symbol)
+    nodes: Sequence[Node] = ()
+
+    @property
+    def kind(self) -> str:
+        return type(self.kernel).__name__.removesuffix("Kernel").lower()
 
     @functools.cached_property
     def pointers(self) -> list[Pointer]:
@@ -133,6 +138,7 @@ class Control:
     axes: Sequence[Axis] = ()
     overwritable: Sequence[tuple[Pointer, Pointer]] = ()
     may_stop: bool = True  # By a failed check inside it, or by Ctrl-C.
+    nodes: Sequence[Node] = ()
 
 
 Work: TypeAlias = Task | Control

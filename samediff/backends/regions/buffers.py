@@ -9,6 +9,7 @@ import attrs
 
 from samediff.compiler.layout import Layout
 from samediff.graph.dtypes import DType
+from samediff.graph.node import Node
 from samediff.graph.sizes import Shape, Size, product
 
 
@@ -62,6 +63,9 @@ class Touch(Protocol):
 
 
 class Work(Protocol):
+    nodes: Sequence[Node]
+    """What it computes, or is a step towards."""
+
     @property
     def pointers(self) -> Sequence[Touch]: ...
 

@@ -60,10 +60,13 @@ class Builder(abc.ABC, Generic[W]):
         """Write each variable to its buffer. Those of `updates` also hold inputs."""
         results = [variable for variable, _ in (*outputs, *updates)]
         for item in fuse(nodes_for(results, self.views.__contains__), results):
+            start = len(self.block.work)
             if isinstance(item, Fused):
                 self._fused(item)
             else:
                 self.methods[item.op](self, item)
+            for work in self.block.work[start:]:
+                work.nodes = item.nodes if isinstance(item, Fused) else [item]
             # Patches are cheaper to copy again, in cache, than to keep for their next user.
             while self._repeating:
                 del self.views[self._repeating.pop()]
