@@ -1,5 +1,6 @@
 """Checks of values while a graph runs."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,3 +57,8 @@ def in_range(indices: SDVariable, lowest: Size, length: Size, problem: str) -> S
     # The largest unsigned integers wrap around to negative ones.
     ok = (wide >= (0 if indices.dtype.kind == "u" else lowest)) & (wide < length)
     return checked(wide, ok, errors.OutOfRangeError.__name__, problem, length)
+
+
+def finite(x: SDVariable, problem: str) -> SDVariable:
+    """`x`, checked to hold neither NaN nor an infinity."""
+    return checked(x, abs(x) < math.inf, errors.NotFiniteError.__name__, problem)

@@ -1,8 +1,10 @@
-"""Checks of the values that configure an op."""
+"""Checks of the values that an op is given, other than its tensors."""
 
 import math
+from collections.abc import Sequence
 
 from samediff.errors import ArgumentError
+from samediff.graph.variable import SDVariable
 
 
 def require_number(
@@ -29,3 +31,9 @@ def require_number(
 def require_among(what: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         raise ArgumentError(f"expected {what} among {choices}, got {value!r}")
+
+
+def not_empty(xs: Sequence[SDVariable]) -> Sequence[SDVariable]:
+    if not xs:
+        raise ArgumentError("expected at least one tensor, got an empty list")
+    return xs

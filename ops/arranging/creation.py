@@ -22,6 +22,7 @@ from samediff.ops.checks import checked, in_range
 from samediff.ops.elementwise.arithmetic import add, floor, subtract
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
+from samediff.ops.options import require_among
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import expand, regroup, with_size
 
@@ -33,8 +34,14 @@ def positions_along(graph: Graph, length: Size, axis: int, rank: int) -> SDVaria
     return regroup(iota.on(graph)(length), with_size((1,) * rank, axis, length))
 
 
-def _float_unless(dtype: DTypeLike | None, graph: Graph) -> DType:
+def float_unless(dtype: DTypeLike | None, graph: Graph) -> DType:
     return graph.default_float if dtype is None else as_dtype(dtype)
+
+
+def matrix_size_in(rows: SDVariable, columns: SDVariable | None) -> tuple[Size, Size]:
+    """Without `columns`, it is square."""
+    height = size_in(rows, "rows")
+    return height, height if columns is None else size_in(columns, "columns")
 
 
 @composite(tensorflow_name="Fill")
@@ -61,13 +68,13 @@ def full(
 @composite()
 def zeros(shape: Indices, dtype: DTypeLike | None = None, *, name: Name = None) -> SDVariable:
     """Zeros, by default of the graph's float dtype."""
-    return full(shape, 0, _float_unless(dtype, shape.graph))
+    return full(shape, 0, float_unless(dtype, shape.graph))
 
 
 @composite()
 def ones(shape: Indices, dtype: DTypeLike | None = None, *, name: Name = None) -> SDVariable:
     """Ones, by default of the graph's float dtype."""
-    return full(shape, 1, _float_unless(dtype, shape.graph))
+    return full(shape, 1, float_unless(dtype, shape.graph))
 
 
 @composite()
@@ -84,10 +91,9 @@ def eye(
     >>> SameDiff().math.eye(2, 3, k=1).eval().tolist()
     [[0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
     """
-    height = size_in(rows, "rows")
-    width = height if columns is None else size_in(columns, "columns")
+    height, width = matrix_size_in(rows, columns)
     diagonal = positions_along(rows.graph, height, 0, 2) + as_integer(k, "k")
-    return cast(diagonal == iota.on(rows.graph)(width), _float_unless(dtype, rows.graph))
+    return cast(diagonal == iota.on(rows.graph)(width), float_unless(dtype, rows.graph))
 
 
 @composite(onnx_name="OneHot", tensorflow_name="OneHot")
@@ -110,7 +116,7 @@ def one_hot(
     hot = in_range(indices, 0, length, "index {value} is out of range for a depth of {limit}")
     hot = regroup(hot, (*hot.sizes[:axis], 1, *hot.sizes[axis:]))
     places = positions_along(hot.graph, length, axis, hot.rank)
-    return cast(hot == places, _float_unless(dtype, hot.graph))
+    return cast(hot == places, float_unless(dtype, hot.graph))
 
 
 @composite()
@@ -205,8 +211,7 @@ def meshgrid(
     >>> [grid.eval().tolist() for grid in SameDiff().math.meshgrid([[1, 2], [3]])]
     [[[1, 2]], [[3, 3]]]
     """
-    if indexing not in ("xy", "ij"):
-        raise ArgumentError(f"expected indexing to be 'xy' or 'ij', got {indexing!r}")
+    require_among("indexing", indexing, ("xy", "ij"))
     if not xs or any(x.rank != 1 for x in xs):
         raise ShapeError(f"expected one or more vectors, got shapes {[x.shape for x in xs]}")
     axes = list(range(len(xs)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ShapeError
 from samediff.graph.op import composite
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Shape, Size, product
@@ -16,6 +16,7 @@ from samediff.graph.types import (
 )
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import broadcast
+from samediff.ops.options import not_empty
 from samediff.ops.primitives.sources import sizes
 from samediff.ops.primitives.views import join, permute, regroup
 
@@ -175,16 +176,10 @@ def _require_alike(xs: Sequence[SDVariable], except_along: int | None = None) ->
             )
 
 
-def _first(xs: Sequence[SDVariable]) -> SDVariable:
-    if not xs:
-        raise ArgumentError("expected at least one tensor, got an empty list")
-    return xs[0]
-
-
 @composite(onnx_name="Concat", tensorflow_name="ConcatV2", only_moves_data=True)
 def concat(xs: Sequence[Operand], axis: int = 0, *, name: Name = None) -> SDVariable:
     """Join tensors along an axis that they have."""
-    axis = normalize_axis(axis, _first(xs).rank)
+    axis = normalize_axis(axis, not_empty(xs)[0].rank)
     _require_alike(xs, except_along=axis)
     return join(xs, axis)
 
@@ -192,6 +187,6 @@ def concat(xs: Sequence[Operand], axis: int = 0, *, name: Name = None) -> SDVari
 @composite(tensorflow_name="Pack", only_moves_data=True)
 def stack(xs: Sequence[Operand], axis: int = 0, *, name: Name = None) -> SDVariable:
     """Join tensors of one shape along a new axis."""
-    axis = normalize_axis(axis, _first(xs).rank + 1)
+    axis = normalize_axis(axis, not_empty(xs)[0].rank + 1)
     _require_alike(xs)
     return join([regroup(x, (*x.sizes[:axis], 1, *x.sizes[axis:])) for x in xs], axis)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from samediff.errors import ArgumentError
 from samediff.graph.dtypes import FLOATS, widened
 from samediff.graph.op import Gradients, composite, elementwise_type, formula, scalar
 from samediff.graph.registry import Family
@@ -15,6 +14,7 @@ from samediff.ops.elementwise.arithmetic import maximum, minimum
 from samediff.ops.elementwise.elementary import erfc, exp, log, log1p
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain, stop_gradient
+from samediff.ops.options import require_among
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.reducing.reductions import reduce_sum
 
@@ -178,8 +178,7 @@ def gelu(x: Operand, approximate: str = "none", *, name: Name = None) -> SDVaria
 
     It is exact unless `approximate` is "tanh", which gives `precise_gelu`.
     """
-    if approximate not in ("none", "tanh"):
-        raise ArgumentError(f"expected 'none' or 'tanh' for approximate, got {approximate!r}")
+    require_among("approximate", approximate, ("none", "tanh"))
     # Unlike a product, `chain` gives 0 at minus infinity.
     return chain(_normal_cdf(x), x) if approximate == "none" else precise_gelu(x)
 

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 
-from samediff.errors import ArgumentError
 from samediff.graph.dtypes import INT64, NUMBERS
 from samediff.graph.op import formula
 from samediff.graph.signature import Name, Operand
@@ -12,30 +11,25 @@ from samediff.ops.elementwise.arithmetic import add, maximum
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import real_formula
 from samediff.ops.elementwise.logic import isnan, where
-
-
-def _not_empty(xs: Sequence[SDVariable]) -> Sequence[SDVariable]:
-    if not xs:
-        raise ArgumentError("expected at least one tensor, got an empty list")
-    return xs
+from samediff.ops.options import not_empty
 
 
 @formula(onnx_name="Sum", tensorflow_name="AddN", dtypes=NUMBERS)
 def add_n(xs: Sequence[Operand], *, name: Name = None) -> SDVariable:
     """The sum of the tensors."""
-    return functools.reduce(add, _not_empty(xs))
+    return functools.reduce(add, not_empty(xs))
 
 
 @real_formula(onnx_name="Mean")
 def mean_n(xs: Sequence[Operand], *, name: Name = None) -> SDVariable:
     """The mean of the tensors."""
-    return functools.reduce(add, _not_empty(xs)) / len(xs)
+    return functools.reduce(add, not_empty(xs)) / len(xs)
 
 
 @formula(dtypes=NUMBERS)
 def maximum_n(xs: Sequence[Operand], *, name: Name = None) -> SDVariable:
     """The largest value at each place, or NaN if any is. A tie's gradient goes to the first."""
-    return functools.reduce(maximum, _not_empty(xs))
+    return functools.reduce(maximum, not_empty(xs))
 
 
 @formula(dtypes=NUMBERS, keeps_dtype=False)
@@ -45,7 +39,7 @@ def argmax_n(xs: Sequence[Operand], *, name: Name = None) -> SDVariable:
     >>> SameDiff().math.argmax_n([[1, 5, 2], [3, 5, 0]]).eval().tolist()
     [1, 0, 0]
     """
-    best, *others = _not_empty(xs)
+    best, *others = not_empty(xs)
     index = cast(best < best, INT64)  # noqa: PLR0124 - zeros from elementwise ops alone
     for position, x in enumerate(others, 1):
         index = where((x <= best) | isnan(best), index, position)

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from samediff.errors import ShapeError
-from samediff.graph.dtypes import as_dtype
 from samediff.graph.op import Gradients, composite
 from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Size, positive_part
-from samediff.graph.types import as_integer, describe
+from samediff.graph.types import as_integer
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import broadcast, zeros_like
+from samediff.ops.arranging.creation import float_unless, matrix_size_in
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
 from samediff.ops.matrices.linalg import as_column, as_row, matrix_sizes, smaller
@@ -81,14 +81,9 @@ def tri(
     >>> SameDiff().linalg.tri(2, 3).eval().tolist()
     [[1.0, 0.0, 0.0], [1.0, 1.0, 0.0]]
     """
-    graph, given = rows.graph.current, [rows, rows if columns is None else columns]
-    if any(size.rank for size in given):
-        raise ShapeError("expected one number for the rows and one for the columns, got more")
-    shape = [graph.elements(size)[0] for size in given]
-    if any(graph.facts.at_most(0, size) is False for size in shape):
-        raise ShapeError(f"expected sizes of 0 or more, got {describe(graph.facts, shape)}")
-    is_one = _offsets(rows, *shape) <= as_integer(k, "k")
-    return cast(is_one, graph.default_float if dtype is None else as_dtype(dtype))
+    height, width = matrix_size_in(rows, columns)
+    is_one = _offsets(rows, height, width) <= as_integer(k, "k")
+    return cast(is_one, float_unless(dtype, rows.graph))
 
 
 def _extent(x: SDVariable, offset: int) -> tuple[int, int, Size]:

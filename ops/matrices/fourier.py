@@ -7,7 +7,7 @@ padded with zeros. `norm` says which direction divides by the length: "backward"
 """
 
 from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.logic import where
 from samediff.ops.matrices.linalg import smaller
 from samediff.ops.matrices.solvers import takes_batches
+from samediff.ops.options import require_among
 from samediff.ops.primitives.lapack import as_complex, as_pairs, scipy_module
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import regroup, unwindow, window
@@ -48,8 +49,7 @@ def _signal_shape(x: SDVariable, kind: Kind) -> Shape:
 
 def _transform(x: SDVariable, kind: Kind, n: Lengths, axis: Axes, norm: Norm) -> SDVariable:
     facts, shape = x.graph.facts, _signal_shape(x, kind)
-    if norm not in _ADJOINT_NORM:
-        raise ArgumentError(f"expected a norm among {list(_ADJOINT_NORM)}, got {norm!r}")
+    require_among("a norm", norm, get_args(Norm))
     if not (axes := normalize_axes(axis, len(shape))):
         raise ShapeError("expected at least one axis to transform, got none")
     lengths = [shape[i] for i in axes]

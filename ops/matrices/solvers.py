@@ -6,7 +6,6 @@ A matrix that holds NaN or infinity gives NaN, and leaves the rest of its batch 
 
 import contextlib
 import math
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ from samediff.ops.control.batching import Mask, all_with_rows, batches
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.matrices.diagonals import tril, triu
 from samediff.ops.matrices.linalg import as_column, columns_of, matrix_sizes, require_square
+from samediff.ops.options import require_number
 from samediff.ops.primitives import lapack
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import expand, join, move_axis, regroup
@@ -142,11 +142,6 @@ def _invert_matrix_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (-(t(out) @ grad @ t(out)),)
 
 
-def _require_not_negative(value: float, what: str) -> None:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
-        raise ArgumentError(f"expected a finite number from 0 up for {what}, got {value!r}")
-
-
 @composite(dtypes=FLOATS, converts_integers=True)
 def pinv(a: Operand, *, rtol: float | None = None, name: Name = None) -> SDVariable:
     """The Moore-Penrose inverse of each matrix. Its gradient holds the rank fixed.
@@ -156,7 +151,7 @@ def pinv(a: Operand, *, rtol: float | None = None, name: Name = None) -> SDVaria
     """
     matrix_sizes(a)
     if rtol is not None:
-        _require_not_negative(rtol, "rtol")
+        require_number("rtol", rtol, least=0)
     return pseudo_invert(a, rtol)
 
 
@@ -213,7 +208,7 @@ def lstsq(
     [2.0]
     """
     _require_right_side(a, b)
-    _require_not_negative(l2, "l2")
+    require_number("l2", l2, least=0)
     if not l2:
         return pinv(a, rtol=rtol) @ b
 

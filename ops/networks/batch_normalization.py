@@ -12,6 +12,7 @@ from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import sqrt
 from samediff.ops.elementwise.logic import where
+from samediff.ops.options import require_number
 from samediff.ops.primitives.views import regroup
 from samediff.ops.reducing.reductions import reduce_mean
 
@@ -77,10 +78,8 @@ def _checked_type(
     frozen: bool,
     **vectors: SDVariable | None,
 ) -> TensorType:
-    if not (isinstance(momentum, int | float) and 0 <= momentum <= 1):
-        raise ArgumentError(f"expected a momentum from 0 to 1, got {momentum!r}")
-    if not (isinstance(epsilon, int | float) and epsilon >= 0):
-        raise ArgumentError(f"expected an epsilon of 0 or more, got {epsilon!r}")
+    require_number("momentum", momentum, least=0, most=1)
+    require_number("epsilon", epsilon, least=0)
     given = {what: vector for what, vector in vectors.items() if vector is not None}
     count = len(given.keys() & {"running_mean", "running_variance"})
     if count == 1 or (frozen and not count):

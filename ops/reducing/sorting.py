@@ -16,6 +16,7 @@ from samediff.ops.checks import checked, in_range
 from samediff.ops.elementwise.arithmetic import minimum
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import isnan, where
+from samediff.ops.options import require_among
 from samediff.ops.primitives.ranking import ranking
 from samediff.ops.primitives.running import neighbours
 from samediff.ops.primitives.sources import iota
@@ -135,8 +136,7 @@ def searched_further(
 
 @searchsorted.infers
 def _searchsorted_type(sequence: SDVariable, values: SDVariable, side: str) -> TensorType:
-    if side not in ("left", "right"):
-        raise ArgumentError(f"expected the side 'left' or 'right', got {side!r}")
+    require_among("a side", side, ("left", "right"))
     require_vector("the sorted sequence", sequence)
     return TensorType(INT64, values.sizes)
 

@@ -19,6 +19,7 @@ from samediff.ops.elementwise.arithmetic import floor, minimum
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
+from samediff.ops.options import require_among, require_number
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import narrow, regroup
@@ -90,8 +91,7 @@ def crop_and_resize(
     >>> SameDiff().image.crop_and_resize(row, box, [0], (1, 3)).eval().ravel().tolist()
     [2.0, 6.0, 0.0]
     """
-    if method not in ("bilinear", "nearest"):
-        raise ArgumentError(f"expected the method 'bilinear' or 'nearest', got {method!r}")
+    require_among("a method", method, ("bilinear", "nearest"))
     if images.rank != 4:
         raise ShapeError(
             "expected images of shape (batch, height, width, channels), "
@@ -147,8 +147,7 @@ def non_max_suppression(
     """
     if max_count is not None:
         at_least(0, max_count, "max_count")
-    if not isinstance(iou_threshold, numbers.Real) or not 0 <= iou_threshold <= 1:
-        raise ArgumentError(f"expected an iou_threshold from 0 to 1, got {iou_threshold!r}")
+    require_number("iou_threshold", iou_threshold, least=0, most=1)
     if not isinstance(score_threshold, numbers.Real | None):
         raise ArgumentError(f"expected a number for score_threshold, got {score_threshold!r}")
     require_shape("scores", scores, (_box_count(boxes),))

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ShapeError
 from samediff.graph import sizes
 from samediff.graph.dtypes import FLOAT64, FLOATS, INT64
 from samediff.graph.op import composite
@@ -18,6 +18,7 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import exp, sin
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
+from samediff.ops.options import require_among
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take
@@ -60,7 +61,6 @@ FILTERS = {
     "mitchell": Filter(4, partial(cubic, 1 / 3, 1 / 3)),
 }
 PLAIN_BICUBIC = Filter(4, partial(cubic, 0, 0.75), repeats_edges=True)
-_METHODS = ("nearest", "area", *FILTERS)
 
 
 class Grid(NamedTuple):
@@ -178,8 +178,7 @@ def resize(
     >>> SameDiff().image.resize([[[0.0], [4.0]]], (1, 4)).eval().ravel().tolist()
     [0.0, 1.0, 3.0, 4.0]
     """
-    if method not in _METHODS:
-        raise ArgumentError(f"expected a method among {', '.join(_METHODS)}, got {method!r}")
+    require_among("a method", method, get_args(Method))
     require_images(images)
     require_pixels(images)
     (height, width), (rows, columns) = images.sizes[-3:-1], given_sizes(size, 2, "size")

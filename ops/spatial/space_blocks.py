@@ -4,14 +4,15 @@ All take (batch, channels, *space), or with `channels_last` (batch, *space, chan
 """
 
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
-from samediff.errors import ArgumentError, ShapeError
+from samediff.errors import ShapeError
 from samediff.graph.op import composite
 from samediff.graph.signature import Name, Operand
 from samediff.graph.sizes import Size, product
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
+from samediff.ops.options import require_among
 from samediff.ops.primitives.views import expand, permute, regroup
 from samediff.ops.spatial.sliding import (
     Borders,
@@ -72,8 +73,7 @@ def _move_blocks(
 def _move_depth(
     x: SDVariable, block: PerAxis, mode: Mode, channels_last: bool, to_space: bool
 ) -> SDVariable:
-    if mode not in ("DCR", "CRD"):
-        raise ArgumentError(f"expected the mode 'DCR' or 'CRD', got {mode!r}")
+    require_among("a mode", mode, get_args(Mode))
     axes, channels = _spatial_axes(x, channels_last), x.rank - 1 if channels_last else 1
     return _move_blocks(x, block, axes, channels, to_space=to_space, outermost=mode == "DCR")
 

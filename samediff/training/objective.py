@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 from collections.abc import Collection
 
 import attrs
 
-from samediff.errors import FeedError, GraphError, NotFiniteError
+from samediff.errors import FeedError, GraphError
 from samediff.graph.dtypes import FLOAT32, FLOAT64, FLOATS
 from samediff.graph.graph import Graph
 from samediff.graph.named import NamedGraph
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
-from samediff.ops.checks import checked
+from samediff.ops.checks import finite
 from samediff.ops.reducing.reductions import reduce_sum
 from samediff.training.statistics import Statistics
 
@@ -49,7 +48,7 @@ class Objective:
     def finite(self, total: SDVariable) -> SDVariable:
         """The total, unless it is not finite, which stops the step before it writes anything."""
         total.graph.current.source = self.losses[0].node
-        return checked(total, abs(total) < math.inf, NotFiniteError.__name__, _NOT_FINITE)
+        return finite(total, _NOT_FINITE)
 
     def moving(
         self, graph: NamedGraph, step: Graph, total: SDVariable, fed: Collection[SDVariable]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import functools
-import math
 import operator
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,11 +12,11 @@ import attrs
 import numpy as np
 
 from samediff.backends.runner import Runner
-from samediff.errors import GraphError, NotFiniteError, VariableNotFoundError, suggest
+from samediff.errors import GraphError, VariableNotFoundError, suggest
 from samediff.graph.dtypes import FLOAT32, FLOAT64, INT64, Array, DType, widened
 from samediff.graph.operands import cast_to
 from samediff.graph.variable import SDVariable, VariableType
-from samediff.ops.checks import checked
+from samediff.ops.checks import finite
 from samediff.ops.elementwise.arithmetic import maximum, minimum, sign
 from samediff.ops.elementwise.elementary import sqrt
 from samediff.ops.elementwise.logic import where
@@ -123,7 +122,7 @@ class Optimizer:
         dtype = FLOAT64 if any(g.dtype == FLOAT64 for g in gradients.values()) else FLOAT32
         squares = (cast_to(reduce_sum(g * g), dtype) for g in gradients.values())
         norm = sqrt(functools.reduce(operator.add, squares))
-        norm = checked(norm, norm < math.inf, NotFiniteError.__name__, _NORM_NOT_FINITE)
+        norm = finite(norm, _NORM_NOT_FINITE)
         limit = cast_to(self.tuning.variable(_CLIP_NORM), dtype)
         scale = where(norm > limit, limit / norm, 1)
         return {variable: g * cast_to(scale, g.dtype) for variable, g in gradients.items()}

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from samediff.errors import GraphError, NotFiniteError, SameDiffError, UnsupportedOpError
+from samediff.errors import GraphError, SameDiffError, UnsupportedOpError
 from samediff.graph.dtypes import FLOAT16
 from samediff.graph.graph import Graph
 from samediff.graph.node import Node
@@ -17,7 +16,7 @@ from samediff.graph.subgraph import Subgraph, trace
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import nodes_for
-from samediff.ops.checks import checked
+from samediff.ops.checks import finite
 from samediff.ops.control.batching import batched
 from samediff.ops.control.calls import call, recompute_op
 from samediff.ops.networks.batch_normalization import batch_norm, moved_statistics
@@ -80,7 +79,7 @@ def _within_range(statistic: SDVariable) -> SDVariable:
     if statistic.dtype != FLOAT16:
         return statistic
     problem = "a running statistic would be {value}, so nothing was changed; declare it as float32"
-    return checked(statistic, abs(statistic) < math.inf, NotFiniteError.__name__, problem)
+    return finite(statistic, problem)
 
 
 def _statistics(graph: Graph, node: Node) -> Iterator[tuple[SDVariable | None, bool]]:

@@ -136,7 +136,7 @@ KERNEL = np.ones((2, 2, 3, 3), "float32")
         ("local_response_norm", [0], {}, ArgumentError, "1 or more for size"),
         ("space_to_depth", [3], {}, ShapeError, "multiple of 3 along axis 2"),
         ("depth_to_space", [2], {}, ShapeError, "multiple of 4 along axis 1"),
-        ("depth_to_space", [1], {"mode": "RCD"}, ArgumentError, "'DCR' or 'CRD'"),
+        ("depth_to_space", [1], {"mode": "RCD"}, ArgumentError, "among .'DCR', 'CRD'"),
         ("batch_to_space", [1, 3], {}, ShapeError, "a crop within"),
         ("upsample", [0], {}, ArgumentError, "scale as 1 or 2 numbers"),
     ],

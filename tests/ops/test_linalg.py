@@ -181,7 +181,7 @@ M23, PAIRS = np.ones((2, 3)), np.ones((3, 2))
         (lambda sd: sd.linalg.inv(M23), ShapeError, r"square matrices .* got \(2, 3\)"),
         (lambda sd: sd.linalg.svd([1.0]), ShapeError, "expected matrices"),
         (lambda sd: sd.linalg.solve(np.eye(3), M23), ShapeError, "expected b of shape"),
-        (lambda sd: sd.linalg.lstsq(M23, M23, -1), ArgumentError, "from 0 up for l2"),
+        (lambda sd: sd.linalg.lstsq(M23, M23, -1), ArgumentError, "l2 as a finite number from 0"),
         (lambda sd: sd.linalg.cross(M23, PAIRS), ShapeError, "expected 3 elements"),
         (lambda sd: sd.linalg.set_diagonal(M23, [1, 2, 3]), ShapeError, r"broadcasts to \(2,\)"),
         (lambda sd: sd.linalg.tril(M23, 0.5), UsageError, "an integer for k"),

@@ -77,7 +77,11 @@ def test_known_counts_give_known_shapes():
         (lambda sd, x: sd.nn.top_k(x, 4), ShapeError, "the axis, 3, got 4"),
         (lambda sd, x: sd.nn.top_k(x, [1, 2]), ShapeError, "one number for k"),
         (lambda sd, x: sd.searchsorted(x, 1), ShapeError, "expected a vector"),
-        (lambda sd, x: sd.searchsorted(x[0], 1, "top"), ArgumentError, "'left' or 'right'"),
+        (
+            lambda sd, x: sd.searchsorted(x[0], 1, "top"),
+            ArgumentError,
+            "side among .'left', 'right'",
+        ),
         (lambda sd, x: sd.bincount(x), DTypeError, "integer indices"),
         (lambda sd, x: sd.bincount([0, 1], x), ShapeError, "weights of shape"),
         (lambda sd, x: sd.bincount([0], length=-1), ArgumentError, "0 or more, got -1"),
