@@ -17,7 +17,7 @@ from samediff.graph.types import (
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.indexing import checked_positions, take_any_shape
-from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.arranging.shaping import flattened, require_shape
 from samediff.ops.checks import in_range
 from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.views import (
@@ -95,7 +95,7 @@ def take_along_axis(
         raise ShapeError(f"expected indices of rank {x.rank}, got shape {indices.shape}")
     shape = broadcast_shapes(x.graph.facts, with_size(x.sizes, axis, 1), indices.sizes)
     flat = flat_positions(x, checked_positions(indices, x.sizes[axis]), axis, x.sizes)
-    return take_any_shape(regroup(x, [product(x.sizes)]), regroup(flat, shape), 0)
+    return take_any_shape(flattened(x), regroup(flat, shape), 0)
 
 
 @composite(onnx_name="ReverseSequence", tensorflow_name="ReverseSequence", only_moves_data=True)

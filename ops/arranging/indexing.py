@@ -18,6 +18,7 @@ from samediff.graph.signature import Independent, Indices, Name, Operand
 from samediff.graph.sizes import Size, open_size, product
 from samediff.graph.types import TensorType, describe, may_be_equal, normalize_axis
 from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.shaping import flattened
 from samediff.ops.checks import in_range
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
@@ -78,7 +79,7 @@ def counted_from_front(indices: SDVariable, length: Size) -> SDVariable:
 
 def take_any_shape(x: SDVariable, positions: SDVariable, axis: int) -> SDVariable:
     """`take` at positions of any rank, whose axes replace the one that they index."""
-    taken = take(x, regroup(positions, [product(positions.sizes)]), axis)
+    taken = take(x, flattened(positions), axis)
     return regroup(taken, with_size(x.sizes, axis, *positions.sizes))
 
 

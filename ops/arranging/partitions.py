@@ -17,11 +17,11 @@ from samediff.graph.types import TensorType, as_integer, describe, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import ones_like
 from samediff.ops.arranging.indexing import gather
-from samediff.ops.arranging.shaping import concat, require_shape
+from samediff.ops.arranging.shaping import concat, flattened, require_shape, with_axis
 from samediff.ops.checks import in_range
 from samediff.ops.primitives.views import expand, join, merge_axes, regroup, with_size
 from samediff.ops.reducing.counting import as_rows, not_negative, tally, true_positions
-from samediff.ops.reducing.cumulative import cumsum, flattened, with_axis
+from samediff.ops.reducing.cumulative import cumsum
 from samediff.ops.reducing.reductions import reduce_sum
 
 _MOST_PARTITIONS = 10_000

@@ -11,7 +11,7 @@ from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Size, maximum, product
 from samediff.graph.types import Axes, as_integer, describe, normalize_axes, normalize_axis
 from samediff.graph.variable import SDVariable
-from samediff.ops.arranging.shaping import concat, sizes_in, stack
+from samediff.ops.arranging.shaping import concat, flattened, sizes_in, stack
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.primitives.views import expand, join, narrow, regroup, window, with_size
 
@@ -38,7 +38,7 @@ def roll(x: Operand, shift: Indices, axis: Axes = None, *, name: Name = None) ->
     >>> SameDiff().roll([1, 2, 3, 4], 1).eval().tolist()
     [4, 1, 2, 3]
     """
-    rolled = regroup(x, [product(x.sizes)]) if axis is None else x
+    rolled = flattened(x) if axis is None else x
     axes, shifts = normalize_axes(axis, rolled.rank), x.graph.current.elements(shift)
     if len(shifts) not in (1, len(axes)):
         raise ShapeError(

@@ -43,6 +43,15 @@ def size_in(count: SDVariable, what: str) -> Size:
     return sizes_in(count)[0]
 
 
+def flattened(x: SDVariable) -> SDVariable:
+    return regroup(x, [product(x.sizes)])
+
+
+def with_axis(x: SDVariable, axis: int | None) -> tuple[SDVariable, int]:
+    """The tensor and the axis counted from the front. As in NumPy, None flattens the tensor."""
+    return (flattened(x), 0) if axis is None else (x, normalize_axis(axis, x.rank))
+
+
 @composite(onnx_name="Shape", tensorflow_name="Shape", only_moves_data=True, reads_only_shapes=True)
 def shape_of(x: Operand, *, name: Name = None) -> SDVariable:
     """The shape at run time, as a vector of int64. Arithmetic on it folds into the plan."""

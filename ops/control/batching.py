@@ -48,6 +48,12 @@ def batches(*ops: AnyOp) -> Callable[[_R], _R]:
     return _registering(_RULES, ops)
 
 
+def takes_batches(*ops: AnyOp) -> None:
+    """Let `vmap` pass its rows to primitives of one operand as one more leading axis."""
+    for op in ops:
+        batches(op)(lambda inputs, mask, op=op, **attributes: op(*inputs, **attributes))
+
+
 def masks_results(*ops: AnyOp) -> Callable[[_R], _R]:
     """Decorate a rule for which results are batched. Without one, all are."""
     return _registering(_RESULT_MASKS, ops)

@@ -12,13 +12,14 @@ from samediff.graph.signature import Name, Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import zeros_like
+from samediff.ops.control.batching import takes_batches
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import exp, log
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
 from samediff.ops.matrices.diagonals import diag_embed, diagonal, offsets_of
 from samediff.ops.matrices.linalg import as_column, as_row, require_square
-from samediff.ops.matrices.solvers import invert_matrix, takes_batches
+from samediff.ops.matrices.solvers import invert_matrix
 from samediff.ops.matrices.spectra import singular_system
 from samediff.ops.primitives import lapack
 from samediff.ops.primitives.reduce import reduce

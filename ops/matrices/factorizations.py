@@ -9,6 +9,7 @@ from samediff.graph.sizes import Size, product
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import zeros_like
+from samediff.ops.control.batching import takes_batches
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
 from samediff.ops.matrices.diagonals import offsets_of, set_diagonal, tril, triu
@@ -21,7 +22,7 @@ from samediff.ops.matrices.linalg import (
     smaller,
     symmetric_part,
 )
-from samediff.ops.matrices.solvers import substitute, takes_batches
+from samediff.ops.matrices.solvers import substitute
 from samediff.ops.primitives import lapack
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take

@@ -18,9 +18,9 @@ from samediff.graph.signature import Name, Operand
 from samediff.graph.sizes import Shape, Size
 from samediff.graph.types import Axes, TensorType, as_integer, describe, normalize_axes
 from samediff.graph.variable import SDVariable
+from samediff.ops.control.batching import takes_batches
 from samediff.ops.elementwise.logic import where
 from samediff.ops.matrices.linalg import smaller
-from samediff.ops.matrices.solvers import takes_batches
 from samediff.ops.options import require_among
 from samediff.ops.primitives.lapack import as_complex, as_pairs, scipy_module
 from samediff.ops.primitives.sources import iota

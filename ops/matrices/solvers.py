@@ -18,7 +18,7 @@ from samediff.graph.signature import Name, Operand
 from samediff.graph.sizes import product
 from samediff.graph.types import TensorType, broadcast_shapes, describe
 from samediff.graph.variable import SDVariable
-from samediff.ops.control.batching import Mask, all_with_rows, batches
+from samediff.ops.control.batching import Mask, all_with_rows, batches, takes_batches
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.matrices.diagonals import tril, triu
 from samediff.ops.matrices.linalg import as_column, columns_of, matrix_sizes, require_square
@@ -27,12 +27,6 @@ from samediff.ops.primitives import lapack
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import expand, join, move_axis, regroup
 from samediff.ops.primitives.views import swap_last_axes as t
-
-
-def takes_batches(*ops: AnyOp) -> None:
-    """Let `vmap` pass its rows to primitives of one operand as one more leading axis."""
-    for op in ops:
-        batches(op)(lambda inputs, mask, op=op, **attributes: op(*inputs, **attributes))
 
 
 def _require_right_side(a: SDVariable, b: SDVariable) -> None:

@@ -13,6 +13,7 @@ from samediff.graph.op import Gradients, composite, primitive
 from samediff.graph.signature import Name, Operand
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
+from samediff.ops.control.batching import takes_batches
 from samediff.ops.elementwise.logic import where
 from samediff.ops.matrices.diagonals import diag_embed
 from samediff.ops.matrices.factorizations import without_complement
@@ -26,7 +27,7 @@ from samediff.ops.matrices.linalg import (
     smaller,
     symmetric_part,
 )
-from samediff.ops.matrices.solvers import eliminate, takes_batches
+from samediff.ops.matrices.solvers import eliminate
 from samediff.ops.primitives import lapack
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import join, regroup

@@ -22,7 +22,15 @@ from samediff.ops.arranging import (
 from samediff.ops.control import functions, tracing
 from samediff.ops.elementwise import casting, logic
 from samediff.ops.matrices import contractions
-from samediff.ops.reducing import counting, cumulative, norms, reductions, sorting, statistics
+from samediff.ops.reducing import (
+    counting,
+    cumulative,
+    norms,
+    positions,
+    reductions,
+    sorting,
+    statistics,
+)
 
 
 class BaseOps(Namespace, written_as="sd"):
@@ -30,8 +38,8 @@ class BaseOps(Namespace, written_as="sd"):
 
     all = reductions.reduce_all
     any = reductions.reduce_any
-    argmax = reductions.argmax
-    argmin = reductions.argmin
+    argmax = positions.argmax
+    argmin = positions.argmin
     argsort = sorting.argsort
     bincount = counting.bincount
     broadcast_to = shaping.broadcast_to
@@ -56,7 +64,7 @@ class BaseOps(Namespace, written_as="sd"):
     min = reductions.reduce_min
     nonzero = indexing.nonzero
     norm1 = norms.reduce_norm1
-    norm2 = reductions.reduce_norm2
+    norm2 = norms.reduce_norm2
     norm_max = norms.reduce_norm_max
     one_hot = creation.one_hot
     ones = creation.ones

@@ -25,7 +25,7 @@ from samediff.ops.matrices import (
     solvers,
     spectra,
 )
-from samediff.ops.reducing import counting, norms, reductions, sorting, statistics
+from samediff.ops.reducing import counting, norms, positions, sorting, statistics
 from samediff.ops.stochastic import discrete_distributions, distributions
 
 
@@ -65,7 +65,7 @@ class Math(Namespace, written_as="sd.math"):
     exp = elementary.exp
     expm1 = elementary.expm1
     eye = creation.eye
-    first_index = reductions.first_index
+    first_index = positions.first_index
     floor = arithmetic.floor
     floor_divide = arithmetic.floor_divide
     fmod = rounding.fmod
@@ -73,7 +73,7 @@ class Math(Namespace, written_as="sd.math"):
     greater_equal = logic.greater_equal
     hamming_distance = norms.hamming_distance
     hypot = algebra.hypot
-    is_max = reductions.is_max
+    is_max = positions.is_max
     is_non_decreasing = sorting.is_non_decreasing
     is_strictly_increasing = sorting.is_strictly_increasing
     isclose = floats.isclose
@@ -81,7 +81,7 @@ class Math(Namespace, written_as="sd.math"):
     isinf = floats.isinf
     isnan = logic.isnan
     jaccard_distance = norms.jaccard_distance
-    last_index = reductions.last_index
+    last_index = positions.last_index
     less = logic.less
     less_equal = logic.less_equal
     lgamma = gamma.lgamma

@@ -17,7 +17,7 @@ from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import exp, log1p
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
-from samediff.ops.networks.losses import LossReduction, reduce_loss, require_labels
+from samediff.ops.networks.loss_reduction import LossReduction, reduce_loss, require_labels
 from samediff.ops.networks.recurrence import State, active_steps, checked_lengths
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import iota

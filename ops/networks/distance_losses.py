@@ -1,4 +1,4 @@
-"""Losses that measure a distance or a margin. `weights` and `reduction` are as in `losses`."""
+"""Losses that measure a distance or a margin. `loss_reduction` explains what they share."""
 
 from samediff.errors import ShapeError
 from samediff.graph import sizes
@@ -12,10 +12,24 @@ from samediff.ops.elementwise.arithmetic import maximum, minimum, square
 from samediff.ops.elementwise.elementary import sqrt
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import stop_gradient
-from samediff.ops.networks.losses import LossReduction, reduce_loss, require_labels
+from samediff.ops.networks.loss_reduction import LossReduction, reduce_loss, require_labels
 from samediff.ops.options import require_number
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.reducing.reductions import reduce_mean, reduce_sum
+
+
+@composite(dtypes=FLOATS, converts_integers=True)
+def mean_squared_error(
+    labels: Operand,
+    predictions: Operand,
+    *,
+    weights: Independent | None = None,
+    reduction: LossReduction = "mean",
+    name: Name = None,
+) -> SDVariable:
+    """The squared difference of each prediction and its label."""
+    require_labels(labels, predictions.sizes)
+    return reduce_loss(square(predictions - labels), weights, reduction)
 
 
 @composite(op_name="absolute_difference_loss", dtypes=FLOATS, converts_integers=True)

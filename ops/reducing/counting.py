@@ -16,7 +16,7 @@ from samediff.graph.sizes import open_size, product
 from samediff.graph.types import TensorType, as_integer
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.indexing import gather, nonzero
-from samediff.ops.arranging.shaping import require_shape, squeeze
+from samediff.ops.arranging.shaping import flattened, require_shape, squeeze
 from samediff.ops.checks import checked, in_range
 from samediff.ops.elementwise.arithmetic import maximum
 from samediff.ops.elementwise.casting import cast
@@ -24,7 +24,7 @@ from samediff.ops.elementwise.logic import isnan
 from samediff.ops.primitives.running import neighbours
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import expand, regroup, unwindow
-from samediff.ops.reducing.cumulative import cumsum, flattened
+from samediff.ops.reducing.cumulative import cumsum
 from samediff.ops.reducing.reductions import reduced, widened_integers
 from samediff.ops.reducing.sorting import argsort, require_vector, searchsorted, sort
 

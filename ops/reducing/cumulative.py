@@ -5,23 +5,14 @@ from collections.abc import Sequence
 from samediff.graph.op import Gradients, composite
 from samediff.graph.registry import Family
 from samediff.graph.signature import Name, Operand
-from samediff.graph.sizes import product
-from samediff.graph.types import Axes, normalize_axes, normalize_axis
+from samediff.graph.types import Axes, normalize_axes
 from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.shaping import with_axis
 from samediff.ops.gradient_support import chain, chain_both
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.running import Accumulation, accumulate
 from samediff.ops.primitives.views import permute, regroup
 from samediff.ops.reducing.reductions import count_along, finished, widened_integers
-
-
-def flattened(x: SDVariable) -> SDVariable:
-    return regroup(x, [product(x.sizes)])
-
-
-def with_axis(x: SDVariable, axis: int | None) -> tuple[SDVariable, int]:
-    """The tensor and the axis counted from the front. As in NumPy, None flattens the tensor."""
-    return (flattened(x), 0) if axis is None else (x, normalize_axis(axis, x.rank))
 
 
 def _running(

@@ -16,13 +16,12 @@ from samediff.graph.types import Axes, broadcast_shapes
 from samediff.graph.variable import SDVariable
 from samediff.ops.elementwise.arithmetic import maximum, minimum, square
 from samediff.ops.elementwise.casting import cast
+from samediff.ops.elementwise.elementary import sqrt
 from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives.views import expand
 from samediff.ops.reducing.reductions import (
     count_along,
-    euclidean_length,
     reduce_mean,
-    reduce_norm2,
     reduce_sum,
     reduced,
     widened_integers,
@@ -44,6 +43,20 @@ def reduce_norm1(
 ) -> SDVariable:
     """``sum(|x|)``."""
     return reduce_sum(abs(x), axis, keepdims)
+
+
+def euclidean_length(x: SDVariable, axis: Axes, keepdims: bool) -> SDVariable:
+    """The norm in float64, where no square of a narrower float overflows or vanishes."""
+    squares = reduced(square(cast(x, FLOAT64)), "sum", axis, keepdims)
+    return where(squares == 0, 0, sqrt(squares))
+
+
+@composite(family=Family.REDUCE_FLOAT, op_num=3, onnx_name="ReduceL2", **ON_FLOATS)
+def reduce_norm2(
+    x: Operand, axis: Axes = None, keepdims: bool = False, *, name: Name = None
+) -> SDVariable:
+    """The Euclidean norm. Its gradient at the zero vector is 0."""
+    return cast(euclidean_length(x, axis, keepdims), x.dtype)
 
 
 @composite(op_name="reduce_normmax", family=Family.REDUCE_FLOAT, op_num=4, **ON_FLOATS)

@@ -12,6 +12,7 @@ from samediff.graph.signature import Indices, Name, Operand
 from samediff.graph.sizes import Size, product
 from samediff.graph.types import TensorType, describe, normalize_axis
 from samediff.graph.variable import SDVariable
+from samediff.ops.arranging.shaping import flattened, with_axis
 from samediff.ops.checks import checked, in_range
 from samediff.ops.elementwise.arithmetic import minimum
 from samediff.ops.elementwise.casting import cast
@@ -22,7 +23,6 @@ from samediff.ops.primitives.running import neighbours
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take, untake
 from samediff.ops.primitives.views import expand, move_axis, regroup
-from samediff.ops.reducing.cumulative import flattened, with_axis
 from samediff.ops.reducing.reductions import reduce_all
 
 

@@ -10,10 +10,10 @@ from samediff.graph.arrays import on_host
 from samediff.graph.dtypes import FLOATS, INT64, Array
 from samediff.graph.op import composite, primitive
 from samediff.graph.signature import Indices, Name, Operand
-from samediff.graph.sizes import Shape, Size, open_size, product
+from samediff.graph.sizes import Shape, Size, open_size
 from samediff.graph.types import TensorType, describe
 from samediff.graph.variable import SDVariable
-from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.arranging.shaping import flattened, require_shape
 from samediff.ops.checks import in_range
 from samediff.ops.elementwise.arithmetic import floor, minimum
 from samediff.ops.elementwise.casting import cast
@@ -108,7 +108,7 @@ def crop_and_resize(
 
     def at(row: SDVariable, column: SDVariable) -> SDVariable:
         flat = (image * height + row) * width + column
-        found = take(pixels, regroup(flat, [product(flat.sizes)]), 0)
+        found = take(pixels, flattened(flat), 0)
         return regroup(found, (count, rows, columns, channels))
 
     if method == "nearest":

@@ -11,7 +11,7 @@ from samediff.graph.signature import Independent, Indices, Name, Operand
 from samediff.graph.sizes import Shape, product
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
-from samediff.ops.arranging.shaping import shape_of
+from samediff.ops.arranging.shaping import flattened, shape_of
 from samediff.ops.control.tracing import while_loop
 from samediff.ops.elementwise.arithmetic import floor, minimum
 from samediff.ops.elementwise.casting import cast
@@ -109,7 +109,7 @@ def categorical(logits: Operand, shape: Indices | None = None, *, name: Name = N
     rows = regroup(expand(regroup(iota.on(graph)(count), batch), sizes), flat)
 
     def entries(level: SDVariable, index: SDVariable) -> SDVariable:
-        return take(regroup(level, [product(level.sizes)]), rows * level.sizes[1] + index, 0)
+        return take(flattened(level), rows * level.sizes[1] + index, 0)
 
     index = rows * 0
     rest = regroup(below_one(graph, sizes, logits.dtype), flat) * entries(levels.pop(), index)

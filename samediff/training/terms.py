@@ -18,7 +18,7 @@ from samediff.ops.elementwise.arithmetic import add, divide, multiply, negative,
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.gradient_support import identity
 from samediff.ops.namespaces import Loss
-from samediff.ops.networks.losses import Denominator
+from samediff.ops.networks.loss_reduction import Denominator
 from samediff.ops.reducing.norms import reduce_norm1, squared_norm
 from samediff.ops.reducing.reductions import count_nonzero, reduce_mean, reduce_sum
 

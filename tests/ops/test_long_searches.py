@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from samediff.ops.reducing import reductions
+from samediff.ops.reducing import positions
 
 
 @pytest.mark.parametrize("length", [200, 256])
 def test_positions_in_blocks_and_in_the_rest(sd, monkeypatch, length):
-    monkeypatch.setattr(reductions, "_MOST_POSITIONS", 100)
+    monkeypatch.setattr(positions, "_MOST_POSITIONS", 100)
     value = np.zeros((3, length, 2), "int8")
     value[0, [63, 64, 130], 0] = value[0, -1, 1] = value[1, [0, 193, 195], 0] = 5
     value[2, 128, 1] = -1

@@ -11,7 +11,7 @@ from samediff.importers.formats import ONNX
 from samediff.importers.onnx.rules.layer_inputs import wide
 from samediff.importers.rules import Known, Use
 from samediff.ops.elementwise.activations import log_softmax, softmax
-from samediff.ops.networks.losses import LossReduction
+from samediff.ops.networks.loss_reduction import LossReduction
 from samediff.ops.primitives.views import move_axis
 from samediff.ops.stochastic.distributions import probability
 

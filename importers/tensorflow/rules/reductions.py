@@ -16,7 +16,8 @@ from samediff.importers.settings import integers, one_integer
 from samediff.importers.tensorflow.rules.inputs import dtype_in
 from samediff.ops.primitives.views import move_axis
 from samediff.ops.reducing.cumulative import reduce_prod
-from samediff.ops.reducing.reductions import reduce_all, reduce_any, reduce_norm2, reduce_sum
+from samediff.ops.reducing.norms import reduce_norm2
+from samediff.ops.reducing.reductions import reduce_all, reduce_any, reduce_sum
 
 _REDUCTIONS: dict[str, Callable[[SDVariable, list[int], bool], SDVariable]] = {
     "Sum": reduce_sum,
