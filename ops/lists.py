@@ -10,13 +10,14 @@ from samediff.graph.graph import Graph
 from samediff.graph.op import composite
 from samediff.graph.signature import Independent, Indices, Name, Operand
 from samediff.graph.sizes import minimum, open_size
-from samediff.graph.types import TensorType, as_integer, normalize_axis
+from samediff.graph.types import TensorType, normalize_axis
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.rearranging import split
 from samediff.ops.arranging.shaping import concat, stack
 from samediff.ops.checks import checked
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
+from samediff.ops.options import at_least
 from samediff.ops.primitives import item_runs
 from samediff.ops.primitives import items as primitives
 from samediff.ops.primitives.sources import iota, sizes
@@ -31,8 +32,8 @@ def empty(
 ) -> SDVariable:
     item = TensorType(graph.default_float if dtype is None else as_dtype(dtype), None)
     if shape is not None:
-        sizes = (open_size() if size is None else as_integer(size, "a size") for size in shape)
-        item = TensorType(item.dtype, tuple(sizes))
+        lengths = (open_size() if size is None else at_least(0, size, "a size") for size in shape)
+        item = TensorType(item.dtype, tuple(lengths))
     return primitives.no_items.on(graph)(
         TensorType.list_of(item, is_empty=shape is None), name=name
     )

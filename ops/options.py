@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from samediff.errors import ArgumentError
+from samediff.graph.types import as_integer
 from samediff.graph.variable import SDVariable
 
 
@@ -26,6 +28,13 @@ def require_number(
         bounds = {"above": above, "from": least, "up to": most}
         span = "".join(f" {words} {bound}" for words, bound in bounds.items() if bound is not None)
         raise ArgumentError(f"expected {what} as a finite number{span}, got {value!r}")
+
+
+def at_least(least: int, value: Any, what: str) -> int:
+    number = as_integer(value, what)
+    if number < least:
+        raise ArgumentError(f"expected {least} or more for {what}, got {value}")
+    return number
 
 
 def require_among(what: str, value: object, choices: tuple[object, ...]) -> None:

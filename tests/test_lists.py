@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from samediff import ArgumentError, SameDiff
+
 
 def stack_of_rows(sd, x):
     return sd.lists.stack(sd.lists.unstack(x))
@@ -41,3 +43,8 @@ def test_items_of_open_sizes_may_differ(cpu_sd):
         for i in (0, 1):
             feeds = {"a": np.ones(lengths[0]), "b": np.ones(lengths[1]), "i": i}
             assert doubled.eval(feeds).tolist() == [2] * lengths[i]
+
+
+def test_a_negative_size_is_refused_where_it_is_declared():
+    with pytest.raises(ArgumentError, match="0 or more for a size, got -1"):
+        SameDiff("numpy").lists.empty(shape=(-1,))

@@ -192,7 +192,7 @@ def _scan(
     for i in range(carried, carried + scanned):
         operands[i] = move_axis(operands[i], 0, 1) if needed[i] else operands[i]
         types[i] = TensorType(types[i].dtype, operands[i].sizes[1 + needed[i] :])
-    types[:carried], _ys = settled_types(graph, body, types[:carried], types[carried:])
+    types[:carried] = settled_types(graph, body, types[:carried], types[carried:])[0]
     step = _batched_body(graph, body, types, needed, results_mask)
     results = scan_rows(operands, step, carried, scanned, reverse)
     return [

@@ -11,6 +11,7 @@ from samediff.graph import arrays
 from samediff.graph.draws import next_key
 from samediff.graph.dtypes import BOOLS, FLOATS, NUMBERS
 from samediff.graph.graph import Graph
+from samediff.graph.inference import as_tuple
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Name
 from samediff.graph.subgraph import Subgraph
@@ -32,9 +33,7 @@ def declaring(graph: Graph, what: str) -> Iterator[Graph]:
 
 
 def as_list(values: Any) -> list[Any]:
-    if values is None:
-        return []
-    return list(values) if isinstance(values, list | tuple) else [values]
+    return [] if values is None else list(as_tuple(values))
 
 
 def as_predicate(graph: Graph, value: Any) -> SDVariable:

@@ -43,7 +43,7 @@ def tanh(x: Operand, *, name: Name = None) -> TensorType:
 
 
 @tanh.do_diff
-def _tanh_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
+def _tanh_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, 1 - out * out),)
 
 
@@ -129,7 +129,7 @@ def relu(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @relu.do_diff
-def _relu_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
+def _relu_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (where(out <= 0, 0, grad),)
 
 
@@ -147,7 +147,7 @@ def sigmoid(x: Operand, *, name: Name = None) -> SDVariable:
 
 
 @sigmoid.do_diff
-def _sigmoid_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
+def _sigmoid_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, out * (1 - out)),)
 
 
@@ -231,7 +231,7 @@ def softmax(x: Operand, axis: int = -1, *, name: Name = None) -> SDVariable:
 
 
 @softmax.do_diff
-def _softmax_diff(x: SDVariable, axis: int, out: SDVariable, grad: SDVariable) -> Gradients:
+def softmax_diff(axis: int, out: SDVariable, grad: SDVariable) -> Gradients:
     weighted = chain(grad, out)
     return (weighted - chain(reduce_sum(weighted, axis, keepdims=True), out),)
 
@@ -244,5 +244,5 @@ def log_softmax(x: Operand, axis: int = -1, *, name: Name = None) -> SDVariable:
 
 
 @log_softmax.do_diff
-def _log_softmax_diff(x: SDVariable, axis: int, out: SDVariable, grad: SDVariable) -> Gradients:
+def _log_softmax_diff(axis: int, out: SDVariable, grad: SDVariable) -> Gradients:
     return (grad - chain(reduce_sum(grad, axis, keepdims=True), exp(out)),)

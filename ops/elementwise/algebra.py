@@ -86,6 +86,6 @@ def logaddexp(a: Operand, b: Operand, *, name: Name = None) -> SDVariable:
 
 
 @logaddexp.do_diff
-def _logaddexp_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
+def logaddexp_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     gap = _gap(a, b)
     return chain(grad, sigmoid(gap)), chain(grad, sigmoid(-gap))

@@ -50,7 +50,7 @@ def sqrt(x: Operand, *, name: Name = None) -> TensorType:
 
 
 @sqrt.do_diff
-def _sqrt_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
+def _sqrt_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, 0.5 / out),)
 
 
@@ -61,7 +61,7 @@ def exp(x: Operand, *, name: Name = None) -> TensorType:
 
 
 @exp.do_diff
-def _exp_diff(x: SDVariable, out: SDVariable, grad: SDVariable) -> Gradients:
+def _exp_diff(out: SDVariable, grad: SDVariable) -> Gradients:
     return (chain(grad, out),)
 
 

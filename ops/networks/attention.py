@@ -7,22 +7,20 @@ from samediff.graph.dtypes import BOOL, FLOATS, INT32
 from samediff.graph.op import Gradients, composite
 from samediff.graph.operands import as_variable
 from samediff.graph.signature import Independent, Name, Operand
-from samediff.graph.types import as_integer, describe
+from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.broadcasting import broadcast_axes
 from samediff.ops.arranging.shaping import require_shape
-from samediff.ops.elementwise.activations import softmax
+from samediff.ops.elementwise.activations import softmax, softmax_diff
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.elementary import exp, sqrt
 from samediff.ops.elementwise.logic import where
-from samediff.ops.gradient_support import chain
 from samediff.ops.matrices.linalg import matmul
-from samediff.ops.options import require_number
+from samediff.ops.options import at_least, require_number
 from samediff.ops.primitives.reduce import reduce
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.views import merge_axes, move_axis, regroup, swap_last_axes
 from samediff.ops.ranks import require_axes, with_ranks
-from samediff.ops.reducing.reductions import reduce_sum
 from samediff.ops.stochastic import regularizers
 
 
@@ -37,8 +35,7 @@ def masked_softmax(x: Operand) -> SDVariable:
 
 @masked_softmax.do_diff
 def _masked_softmax_diff(out: SDVariable, grad: SDVariable) -> Gradients:
-    weighted = chain(grad, out)
-    return (weighted - chain(reduce_sum(weighted, -1, keepdims=True), out),)
+    return softmax_diff(-1, out, grad)
 
 
 def product_by_heads(a: SDVariable, b: SDVariable) -> SDVariable:
@@ -180,9 +177,8 @@ def multi_head_attention(
     Returns:
         A tensor of shape (batch, time of q, out).
     """
-    kv_heads = heads if kv_heads is None else kv_heads
-    require_number("heads", as_integer(heads, "heads"), least=1)
-    require_number("kv_heads", as_integer(kv_heads, "kv_heads"), least=1)
+    heads = at_least(1, heads, "heads")
+    kv_heads = heads if kv_heads is None else at_least(1, kv_heads, "kv_heads")
     attended = dot_product_attention(
         _into_heads("q", q, w_q, heads),
         _into_heads("k", k, w_k, kv_heads),

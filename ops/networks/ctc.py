@@ -4,19 +4,17 @@ import numpy as np
 
 from samediff.errors import ArgumentError, OutOfRangeError
 from samediff.graph.dtypes import FLOATS, INT64
-from samediff.graph.op import Gradients, composite, formula
+from samediff.graph.op import composite, formula
 from samediff.graph.signature import Independent, Indices, Name, Operand
 from samediff.graph.sizes import Size
 from samediff.graph.types import as_integer
 from samediff.graph.variable import SDVariable
 from samediff.ops.checks import checked, in_range
 from samediff.ops.control import tracing
-from samediff.ops.elementwise.activations import log_softmax, sigmoid
-from samediff.ops.elementwise.arithmetic import maximum
+from samediff.ops.elementwise.activations import log_softmax
+from samediff.ops.elementwise.algebra import logaddexp, logaddexp_diff
 from samediff.ops.elementwise.casting import cast
-from samediff.ops.elementwise.elementary import exp, log1p
 from samediff.ops.elementwise.logic import where
-from samediff.ops.gradient_support import chain
 from samediff.ops.networks.loss_reduction import LossReduction, reduce_loss, require_labels
 from samediff.ops.networks.recurrence import State, active_steps, checked_lengths
 from samediff.ops.primitives.reduce import reduce
@@ -26,21 +24,13 @@ from samediff.ops.primitives.views import expand, join, merge_axes, move_axis, n
 from samediff.ops.ranks import require_axes, with_ranks
 
 
-def _lead(a: SDVariable, b: SDVariable) -> SDVariable:
-    """``a - b``, which is 0 rather than NaN between two impossible paths."""
-    return where(maximum(a, b) == -np.inf, 0, a - b)
-
-
 @formula(dtypes=FLOATS)
 def either_path(a: Operand, b: Operand) -> SDVariable:
-    """``log(exp(a) + exp(b))``, with finite derivatives even where both are -inf."""
-    return maximum(a, b) + log1p(exp(-abs(_lead(a, b))))
+    """`logaddexp`, under a name that saved files may hold."""
+    return logaddexp(a, b)
 
 
-@either_path.do_diff
-def _either_path_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
-    lead = _lead(a, b)
-    return chain(grad, sigmoid(lead)), chain(grad, sigmoid(-lead))
+either_path.do_diff(logaddexp_diff)
 
 
 def _blank_class(logits: SDVariable, blank: int) -> Size:

@@ -7,11 +7,11 @@ from samediff.graph.dtypes import FLOATS
 from samediff.graph.op import composite
 from samediff.graph.signature import Name, Operand
 from samediff.graph.sizes import Shape, Size, product
-from samediff.graph.types import Axes, as_integer, describe, normalize_axes
+from samediff.graph.types import Axes, describe, normalize_axes
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.elementwise.elementary import sqrt
-from samediff.ops.options import require_number
+from samediff.ops.options import at_least, require_number
 from samediff.ops.primitives.views import regroup
 from samediff.ops.reducing.reductions import reduce_mean
 
@@ -114,7 +114,7 @@ def group_norm(
         groups: Into how many equal runs the channels fall.
         gain: Like `bias`, of shape (channels,).
     """
-    require_number("groups", as_integer(groups, "groups"), least=1)
+    at_least(1, groups, "groups")
     facts, channels = x.graph.facts, _channels(x)
     if facts.equal(channels // groups * groups, channels) is False:
         raise ShapeError(

@@ -8,6 +8,7 @@ from samediff.graph.sizes import Shape, product, typical
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.options import at_least
 from samediff.ops.primitives.convolve import Geometry, convolve
 from samediff.ops.primitives.memory_order import has_channels_last
 from samediff.ops.primitives.views import expand, merge_axes, regroup, with_size
@@ -15,7 +16,6 @@ from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
     PerAxis,
-    at_least,
     fitted_margins,
     from_channels_first,
     per_axis,

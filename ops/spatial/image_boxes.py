@@ -19,12 +19,12 @@ from samediff.ops.elementwise.arithmetic import floor, minimum
 from samediff.ops.elementwise.casting import cast
 from samediff.ops.elementwise.logic import where
 from samediff.ops.gradient_support import chain
-from samediff.ops.options import require_among, require_number
+from samediff.ops.options import at_least, require_among, require_number
 from samediff.ops.primitives.sources import iota
 from samediff.ops.primitives.take import take
 from samediff.ops.primitives.views import narrow, regroup
 from samediff.ops.spatial.image_resizing import require_pixels
-from samediff.ops.spatial.sliding import at_least, given_sizes
+from samediff.ops.spatial.sliding import given_sizes
 
 _NO_SUCH_IMAGE = "image index {value} is out of range for a batch of {limit}"
 _BLOCK = 128

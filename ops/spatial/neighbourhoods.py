@@ -8,13 +8,13 @@ from samediff.graph.sizes import Shape, product
 from samediff.graph.types import describe, may_be_equal
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.options import at_least
 from samediff.ops.primitives.patches import patches_shape, unpatch
 from samediff.ops.primitives.views import move_axis, permute, regroup
 from samediff.ops.spatial.pooling_windows import Pool
 from samediff.ops.spatial.sliding import (
     Padding,
     PerAxis,
-    at_least,
     fitted_margins,
     from_channels_first,
     given_sizes,

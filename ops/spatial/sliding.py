@@ -22,13 +22,6 @@ Margins: TypeAlias = tuple[tuple[Size, Size], ...]
 SAME = ("same", "same_lower")
 
 
-def at_least(least: int, value: Any, what: str) -> int:
-    number = as_integer(value, what)
-    if number < least:
-        raise ArgumentError(f"expected {least} or more for {what}, got {value}")
-    return number
-
-
 def per_axis(value: PerAxis, rank: int, what: str, least: int = 1) -> tuple[int, ...]:
     given = value if isinstance(value, tuple) else (value,) * rank
     numbers = tuple(as_integer(number, what) for number in given)

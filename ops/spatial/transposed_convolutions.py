@@ -9,6 +9,7 @@ from samediff.graph.signature import Name, Operand
 from samediff.graph.sizes import Shape, positive_part
 from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
+from samediff.ops.options import at_least
 from samediff.ops.primitives.convolve import Geometry, convolve_for_input
 from samediff.ops.primitives.patches import span
 from samediff.ops.spatial.convolutions import even_padding, in_memory, with_bias
@@ -17,7 +18,6 @@ from samediff.ops.spatial.sliding import (
     Margins,
     Padding,
     PerAxis,
-    at_least,
     covered,
     grown,
     halves,

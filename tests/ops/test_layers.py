@@ -50,7 +50,7 @@ def test_rms_norm_has_a_finite_gradient_at_the_zero_vector(cpu_sd):
         (lambda nn: nn.dot_product_attention(Q, K, V, mask=SEEN * 1), DTypeError, "got int64"),
         (lambda nn: nn.dot_product_attention(Q, K, V, scale="1"), ArgumentError, "scale as a"),
         (lambda nn: nn.multi_head_attention(*QKV, *projections(2, 2), 3), ShapeError, "3 . depth"),
-        (lambda nn: nn.multi_head_attention(*QKV, *projections(2, 2), 0), ArgumentError, "from 1"),
+        (lambda nn: nn.multi_head_attention(*QKV, *projections(2, 2), 0), ArgumentError, "1 or m"),
         (lambda nn: nn.layer_norm(Q, normal(2), axis=1), ShapeError, r"gain of shape \(4,\)"),
         (lambda nn: nn.rms_norm(Q, epsilon=-1), ArgumentError, "epsilon as a finite number from 0"),
         (lambda nn: nn.group_norm(Q, 3), ShapeError, "3 equal groups"),

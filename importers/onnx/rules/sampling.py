@@ -21,15 +21,10 @@ from samediff.importers.rules import fixed, here
 from samediff.ops.arranging.creation import positions_along
 from samediff.ops.arranging.padding import Mode, source_places
 from samediff.ops.arranging.shaping import require_shape
+from samediff.ops.options import at_least
 from samediff.ops.primitives.views import move_axis, regroup
 from samediff.ops.spatial.image_resizing import cubic
-from samediff.ops.spatial.sliding import (
-    at_least,
-    fitted_margins,
-    given_sizes,
-    places_in,
-    to_channels_first,
-)
+from samediff.ops.spatial.sliding import fitted_margins, given_sizes, places_in, to_channels_first
 
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
 Border: TypeAlias = Literal["zeros", "border", "reflection"]
