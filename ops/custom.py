@@ -77,11 +77,9 @@ def _read_only(array: Array) -> Array:
 def _fitted(result: Any, type: TensorType) -> Array:
     """A copy of the result, checked, as generated code will trust its type."""
     array = np.array(arrays.convert(result, type.dtype))
-    if type.shape is not None:
-        pairs = zip(type.shape, array.shape, strict=False)
-        if array.ndim != len(type.shape) or any(isinstance(n, int) and n != m for n, m in pairs):
-            raise ShapeError(
-                f"expected the function to return shape {public_shape(type.shape)}, "
-                f"got {array.shape}; say what it returns with numpy_function(shape=...)"
-            )
+    if type.shape is not None and not arrays.has_shape(array, type.shape):
+        raise ShapeError(
+            f"expected the function to return shape {public_shape(type.shape)}, "
+            f"got {array.shape}; say what it returns with numpy_function(shape=...)"
+        )
     return array

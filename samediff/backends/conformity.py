@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from samediff.backends.backend import Run
 from samediff.errors import DTypeError, ShapeError
+from samediff.graph.arrays import has_shape
 from samediff.graph.dtypes import Array
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
@@ -14,15 +15,9 @@ from samediff.graph.variable import SDVariable
 def require_types(arrays: Sequence[Array], types: Sequence[TensorType]) -> None:
     """For what an array library has computed. A size that is still open may be anything."""
     for array, type in zip(arrays, types, strict=True):
-        if array.dtype != type.dtype or (array.shape != type.shape and not _fits(array, type)):
+        fits = array.shape == type.shape or has_shape(array, type.shape)  # The first is quicker.
+        if array.dtype != type.dtype or not fits:
             raise ShapeError(f"expected a result of {type}, got {array.dtype}{array.shape}")
-
-
-def _fits(array: Array, type: TensorType) -> bool:
-    return type.shape is None or (
-        array.ndim == len(type.shape)
-        and all(m == n for m, n in zip(type.shape, array.shape, strict=True) if isinstance(m, int))
-    )
 
 
 def taking_dtypes_of(parameters: Sequence[SDVariable], body: Run) -> Run:

@@ -19,10 +19,8 @@ def from_user(value: Any, type: TensorType, place: Callable[[Array], Array]) -> 
     if type.element is None:
         array = arrays.convert(value, type.dtype)
         # Plans trust what the type of a list says about its items.
-        declared = array.shape if type.shape is None else type.shape
-        pairs = zip(declared, array.shape, strict=False)
-        if len(declared) != array.ndim or any(isinstance(d, int) and d != n for d, n in pairs):
-            raise ShapeError(f"expected shape {public_shape(declared)}, got {array.shape}")
+        if type.shape is not None and not arrays.has_shape(array, type.shape):
+            raise ShapeError(f"expected shape {public_shape(type.shape)}, got {array.shape}")
         return place(array)
     if type.is_optional:
         value = [] if value is None else [value]

@@ -9,6 +9,7 @@ import numpy as np
 
 from samediff.errors import DTypeError, ShapeError
 from samediff.graph.dtypes import FLOATS, INT64, Array, DType, as_dtype, is_narrow_float, unpacked
+from samediff.graph.sizes import Shape
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 
@@ -17,6 +18,19 @@ def names_no_dtype(value: object) -> bool:
     """Whether the value is a number or a list, which adapts to the operands that it meets."""
     # NumPy scalars count, so that `x / np.sqrt(2)` works on float32.
     return isinstance(value, (int, float, np.generic, list, tuple, range))
+
+
+def is_plain_python(value: object) -> bool:
+    """As `names_no_dtype`, without NumPy's scalars, which keep their dtype on their own."""
+    return names_no_dtype(value) and not isinstance(value, np.generic)
+
+
+def has_shape(array: Array, declared: Shape | None) -> bool:
+    """An open size may be anything, as may the rank of a shape that is None."""
+    return declared is None or (
+        array.ndim == len(declared)
+        and all(m == n for m, n in zip(declared, array.shape, strict=True) if isinstance(m, int))
+    )
 
 
 def is_cupy(value: object) -> bool:
@@ -47,8 +61,8 @@ def as_array(value: Any) -> Array:
 def with_default_dtype(value: Any, default_float: DType) -> Array:
     """An array keeps its dtype; Python's floats become `default_float`."""
     array = as_array(value)
-    is_python = names_no_dtype(value) and not isinstance(value, np.generic)
-    return convert(array, default_float) if is_python and array.dtype in FLOATS else array
+    adapts = is_plain_python(value) and array.dtype in FLOATS
+    return convert(array, default_float) if adapts else array
 
 
 def as_indices(value: Any) -> Array:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from samediff.errors import SameDiffError, UsageError
+from samediff.errors import SameDiffError
 from samediff.graph import arrays, registry
 from samediff.graph.dtypes import BOOL
 from samediff.graph.sizes import Expr
+from samediff.graph.types import as_integer
 
 if TYPE_CHECKING:
     from samediff.graph.variable import SDVariable
@@ -32,7 +32,7 @@ def index(x: SDVariable, key: Any) -> SDVariable:
         if isinstance(value, type(x) | Expr):
             tensors.append(value)
             return TENSOR
-        return None if value is None else _integer(value)
+        return None if value is None else as_integer(value, "a slice")
 
     def describe(item: Any) -> KeyItem:
         if item is None or item is Ellipsis:
@@ -41,7 +41,7 @@ def index(x: SDVariable, key: Any) -> SDVariable:
             return (
                 bound(item.start),
                 bound(item.stop),
-                1 if item.step is None else _integer(item.step),
+                1 if item.step is None else as_integer(item.step, "a slice"),
             )
         if isinstance(item, int | np.integer) and not isinstance(item, bool):
             return int(item)
@@ -59,10 +59,3 @@ def index(x: SDVariable, key: Any) -> SDVariable:
             raise error.within(f"indexing {x.name!r}") from None
         result: SDVariable = registry.by_name("getitem")(x, tensors, items)
         return result
-
-
-def _integer(value: Any) -> int:
-    try:
-        return operator.index(value)
-    except TypeError:
-        raise UsageError(f"expected an integer in a slice, got {value!r}") from None

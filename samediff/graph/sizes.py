@@ -14,6 +14,7 @@ from typing import Any, TypeAlias, overload
 _serials = itertools.count()
 _LONGEST_KEY = 400
 _MOST_QUOTIENT_TERMS = 64
+_TYPICAL_SIZE = 256
 
 # Planning does the same arithmetic on the same few sizes for each node.
 _remembered = functools.lru_cache(maxsize=4096, typed=True)
@@ -310,9 +311,6 @@ def nested_expressions(attribute: object) -> Iterator[Expr]:
     elif isinstance(attribute, tuple):
         for item in attribute:
             yield from nested_expressions(item)
-
-
-_TYPICAL_SIZE = 256
 
 
 def typical(size: Size) -> int:

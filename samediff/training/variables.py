@@ -37,8 +37,7 @@ def initial_value(
         dtype = default_float if dtype is None else dtype
         value = initializer(init, shape)(shape, rng())
     elif dtype is None:
-        is_python = arrays.names_no_dtype(value) and not isinstance(value, np.generic)
-        dtype = default_float if is_python else arrays.as_array(value).dtype
+        dtype = default_float if arrays.is_plain_python(value) else arrays.as_array(value).dtype
     FLOATS.require(dtype, "values to train")
     array = arrays.convert(value, dtype)
     if shape is not None and array.ndim and array.shape != shape:

@@ -111,7 +111,7 @@ def test_mistakes_fail_at_declaration(sd):
         x[[0.5]]
     with pytest.raises(ShapeError, match="mask"):
         x[[True, False]]
-    with pytest.raises(TypeError, match="integer in a slice"):
+    with pytest.raises(TypeError, match="integer for a slice"):
         x[:1.5]
     assert sd.find("*") == [x]
 
