@@ -1,25 +1,23 @@
 """The SameDiff class: a thin front to the graph, its ops, and the ways to run it."""
 
+# ruff: noqa: PLC0415 - what only some programs use is imported by the method that needs it
+
 from __future__ import annotations
 
 import contextlib
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeAlias, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, Unpack, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samediff import viz
 from samediff.backends import backend_named
 from samediff.backends.runner import Runner
-from samediff.debugging import Fault, find_fault
 from samediff.distributed.shares import Shard
 from samediff.distributed.team import ALONE, whole_team
 from samediff.errors import GraphError, SameDiffError
-from samediff.evaluation import Classification, Evaluation
-from samediff.evaluation.running import evaluate
 from samediff.graph import arrays
 from samediff.graph.dtypes import FLOATS, Array, as_dtype
 from samediff.graph.inference import as_tuple
@@ -28,8 +26,6 @@ from samediff.graph.replacement import replace
 from samediff.graph.variable import Feeds, SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops import derivatives, namespaces
-from samediff.storage import models, weights
-from samediff.storage.copies import Snapshot
 from samediff.summary import in_a_line, summarize
 from samediff.training import variables as declaration
 from samediff.training.batches import Data
@@ -39,10 +35,19 @@ from samediff.training.initializers import Initializer
 from samediff.training.objective import Objective
 from samediff.training.trainer import FitOptions, Trainer
 
+if TYPE_CHECKING:
+    from samediff.debugging import Fault
+    from samediff.evaluation import Classification, Evaluation
+    from samediff.storage.copies import Snapshot
+    from samediff.storage.models import Contents
+    from samediff.storage.weights import LoadedWeights
+    from samediff.viz.picture import Picture
+    from samediff.viz.plan import Plan
+
 Reference: TypeAlias = SDVariable | str
 """A variable, or its name."""
 References: TypeAlias = Reference | Iterable[Reference]
-E = TypeVar("E", bound=Evaluation[Any] | Sequence[Evaluation[Any]])
+E = TypeVar("E", bound="Evaluation[Any] | Sequence[Evaluation[Any]]")
 
 
 class SameDiff(namespaces.BaseOps):
@@ -91,7 +96,9 @@ class SameDiff(namespaces.BaseOps):
         return f"<SameDiff on {self.backend}: {line}>"
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return viz.for_notebook(self._graph, self._ends)
+        from samediff.viz.picture import for_notebook
+
+        return for_notebook(self._graph, self._ends)
 
     # Declaring
 
@@ -196,13 +203,15 @@ class SameDiff(namespaces.BaseOps):
         *,
         depth: int | None = None,
         scope: str | None = None,
-    ) -> viz.Picture:
+    ) -> Picture:
         """A picture of the graph, of what some outputs need, or of the inside of a name scope.
 
         Scopes are folded into boxes at `depth`, or else as far as it takes to be readable.
         """
+        from samediff.viz.picture import draw
+
         wanted = None if outputs is None else self._graph.resolve_all(outputs)
-        return viz.draw(self._graph, wanted, self._ends, depth, scope)
+        return draw(self._graph, wanted, self._ends, depth, scope)
 
     def explain(
         self,
@@ -210,16 +219,18 @@ class SameDiff(namespaces.BaseOps):
         outputs: References | None = None,
         *,
         training: bool = False,
-    ) -> viz.Plan:
+    ) -> Plan:
         """How `output` would run: its kernels, stages and memory. Nothing is run or changed.
 
         With `training` and no outputs, it is the plan of `fit_batch`.
         """
+        from samediff.viz.plan import explain_outputs
+
         if training and outputs is None and self.loss_variables:
             return self._trainer.explain(feeds)
         default = self._outputs or self._ends
         wanted = default if outputs is None else self._graph.resolve_all(outputs)
-        return viz.explain_outputs(self._runner, feeds, wanted, training=training)
+        return explain_outputs(self._runner, feeds, wanted, training=training)
 
     @property
     def _ends(self) -> list[SDVariable]:
@@ -312,6 +323,8 @@ class SameDiff(namespaces.BaseOps):
         By default it looks at the losses of all trainers, in training mode, or else at
         `sd.outputs`. In training mode it looks at the gradients too.
         """
+        from samediff.debugging import find_fault
+
         losses = [loss for trainer in self.trainers for loss in trainer.objective.losses]
         targets = losses or self._outputs if outputs is None else self._graph.resolve_all(outputs)
         training = outputs is None and bool(losses) if training is None else training
@@ -413,6 +426,9 @@ class SameDiff(namespaces.BaseOps):
 
         `data` and `distributed` are as for `fit`. `labels` is a variable or any key of the data.
         """
+        from samediff.evaluation import Classification
+        from samediff.evaluation.running import evaluate
+
         evaluation = Classification() if evaluation is None else evaluation
         team, runner = whole_team() if distributed else ALONE, self._runner
         with team.working(runner.backend):
@@ -425,26 +441,34 @@ class SameDiff(namespaces.BaseOps):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the graph, its values, its trainers and its random state to one file."""
+        from samediff.storage import models
+
         models.save(path, self._runner, self._contents)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], backend: str | None = None) -> Self:
         """The model in a file that `save` wrote. No code from the file runs."""
+        from samediff.storage import models
+
         sd = cls(backend)
         sd._contents = models.load(path, sd._runner, sd._new_trainer)
         sd._unclaimed = list(sd._other_trainers)
         return sd
 
     @property
-    def _contents(self) -> models.Contents:
-        return models.Contents(self._outputs, self.trainers)
+    def _contents(self) -> Contents:
+        from samediff.storage.models import Contents
+
+        return Contents(self._outputs, self.trainers)
 
     @_contents.setter
-    def _contents(self, contents: models.Contents) -> None:
+    def _contents(self, contents: Contents) -> None:
         self._outputs, (self._trainer, *self._other_trainers) = contents.outputs, contents.trainers
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Its attributes follow, a subclass's too. The graph's parts among them find the copy."""
+        from samediff.storage.copies import Snapshot
+
         snapshot = Snapshot.of(self._runner, self._contents)
         return _restored, (type(self), self.backend, snapshot), vars(self)
 
@@ -454,12 +478,14 @@ class SameDiff(namespaces.BaseOps):
 
     def save_weights(self, path: str | os.PathLike[str]) -> None:
         """Write the variables and the named constants to a .safetensors file."""
+        from samediff.storage import weights
+
         weights.save_weights(self._runner, path)
 
-    def load_weights(
-        self, path: str | os.PathLike[str], *, strict: bool = True
-    ) -> weights.LoadedWeights:
+    def load_weights(self, path: str | os.PathLike[str], *, strict: bool = True) -> LoadedWeights:
         """Assign the tensors of a .safetensors file by name. With `strict`, all must match."""
+        from samediff.storage import weights
+
         return weights.load_weights(self._graph, path, strict=strict)
 
 

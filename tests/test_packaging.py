@@ -50,4 +50,5 @@ def test_a_wheel_trains_a_model_away_from_the_checkout(tmp_path):
 
 def test_importing_loads_nothing_slow():
     slow = {"llvmlite", "matplotlib", "ml_dtypes", "mpi4py", "onnx", "scipy", "tensorboard", "tqdm"}
+    slow |= {"pygraphviz", "samediff.evaluation", "samediff.storage", "samediff.viz"}
     assert run_python(f"import sys, samediff; print({slow} & sys.modules.keys())") == "set()"

@@ -7,7 +7,6 @@ import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from samediff import viz
 from samediff.autodiff.gradients import gradients, summed
 from samediff.backends.runner import AnyProgram, Runner, split_feeds
 from samediff.distributed.shares import Shard
@@ -30,6 +29,7 @@ from samediff.training.tuning import Clock
 
 if TYPE_CHECKING:
     from samediff.front import SameDiff
+    from samediff.viz.plan import Plan
 
 
 class FitOptions(TypedDict, total=False):
@@ -142,15 +142,17 @@ class Trainer:
             fit = Fit(self._model, runner, team, self, training, validation, epochs, resume=resume)
             return fit.run(listeners, progress_bar=progress_bar)
 
-    def explain(self, feeds: Feeds | None = None) -> viz.Plan:
+    def explain(self, feeds: Feeds | None = None) -> Plan:
         """How `fit_batch` would run: its kernels, stages and memory. Nothing is run or changed."""
+        from samediff.viz.plan import explain_step  # noqa: PLC0415 - few programs use it
+
         fed, values = split_feeds(feeds)
         names = [variable.name for variable in self._runner.graph.resolve_all(fed)]
         twin = copy.deepcopy(self)  # Declaring a step makes updater state, which would be saved.
         tuning, (loss, updates) = twin.optimizer.tuning, twin._declare_step(names)
         settings = dict(zip(tuning.fed, tuning.feeds(self.steps, self.epochs), strict=True))
         by_name = dict(zip(names, values, strict=True))
-        return viz.explain_step(twin._runner, by_name, loss, updates, settings)
+        return explain_step(twin._runner, by_name, loss, updates, settings)
 
     def step(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:
         runner, optimizer = self._runner, self.optimizer
