@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from samediff.errors import counted, printable
+from samediff.graph.dtypes import FLOATS
 from samediff.graph.variable import SDVariable, VariableType
 
 _MOST_LINES_SHOWN = 80
@@ -32,9 +33,19 @@ def listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     return ", ".join(names)
 
 
-def parameter_count(variables: Iterable[SDVariable]) -> int:
-    trainable = (v.stored for v in variables if v.variable_type is VariableType.VARIABLE)
-    return sum(math.prod(value.shape) for value in trainable if value is not None)
+def _elements(variables: Iterable[SDVariable], kind: VariableType) -> int:
+    values = (variable.stored for variable in variables if variable.variable_type is kind)
+    return sum(math.prod(value.shape) for value in values if value is not None)
+
+
+def weights_in(variables: Sequence[SDVariable]) -> list[str]:
+    """How many numbers are trainable, and how many are frozen in tensors of floats, if any are."""
+    tensors = (variable for variable in variables if variable.dtype in FLOATS and variable.shape)
+    trainable = _elements(variables, VariableType.VARIABLE)
+    frozen = _elements(tensors, VariableType.CONSTANT)
+    return [counted(trainable, "parameter")] * bool(trainable) + [f"{frozen:,} frozen"] * bool(
+        frozen
+    )
 
 
 def without_keys(variables: Sequence[SDVariable], key: SDVariable) -> list[SDVariable]:
@@ -57,11 +68,7 @@ def in_a_line(
     ends = [
         f"{word} {listed(names)}" for word, names in (("from", inputs), ("to", outputs)) if names
     ]
-    sizes = [
-        " ".join([counted(ops, "op"), *ends]),
-        counted(parameter_count(variables), "parameter"),
-    ]
-    return printable("; ".join(sizes))
+    return printable("; ".join([" ".join([counted(ops, "op"), *ends]), *weights_in(variables)]))
 
 
 def summarize(
@@ -86,8 +93,9 @@ def summarize(
     ]
     name_width, type_width = (max(len(row[column]) for row in rows) for column in (0, 1))
     lines = [f"{name:{name_width}}  {type:{type_width}}  {made}" for name, type, made in rows]
+    count = _elements(variables, VariableType.VARIABLE)
     trainable = sum(v.variable_type is VariableType.VARIABLE for v in variables)
-    lines += ["", f"{parameter_count(variables):,} parameters in {trainable} trainable variables"]
+    lines += ["", f"{count:,} parameters in {trainable} trainable variables"]
     lines += (
         f"shared: {v.name}, by {', '.join(nodes)}"
         for v, nodes in users.items()

@@ -12,12 +12,12 @@ import numpy as np
 from samediff.autodiff.gradients import composite_gradient
 from samediff.errors import ArgumentError, counted
 from samediff.graph.variable import SDVariable
-from samediff.summary import parameter_count
+from samediff.summary import weights_in
 from samediff.viz.folding import FEW_BOXES, fold
 from samediff.viz.items import Grouping, Item, Kind, Path
 
 MOST_BOXES = 300
-_HELD = (Kind.WEIGHT, Kind.CONSTANT)
+_SHORT_LINE = 36
 
 
 @attrs.define(eq=False)
@@ -53,11 +53,9 @@ class Diagram:
 
 
 def diagram_of(items: Sequence[Item], depth: int | None) -> Diagram:
-    held = _held_by_users(items)
-    inside = {item for own in held.values() for item in own}
-    items = [i for i in items if i.is_output or not (i in inside or _is_operand(i))]
-    groups: dict[Hashable, list[Item]] = defaultdict(list)
+    items, held = _without_values(items)
     folded = fold(items, depth)
+    groups: dict[Hashable, list[Item]] = defaultdict(list)
     for item, path in folded.items():
         groups[item if path is None else (path, item.kind is Kind.GRADIENT)].append(item)
     if len(groups) > MOST_BOXES:
@@ -68,11 +66,13 @@ def diagram_of(items: Sequence[Item], depth: int | None) -> Diagram:
     box_of: dict[Item, Box] = {}
     for members in groups.values():
         first, path = members[0], folded[members[0]]
-        own = [*dict.fromkeys(value for item in members for value in held.get(item, ()))]
-        if path is None or len(members) == 1:
-            box = _single(first, own, first.path if path is None else path[:-1])
+        own = [*dict.fromkeys(value for item in members for value in held[item])]
+        if path is None:
+            box = _single(first, own, first.path)
+        elif first.kind is Kind.GRADIENT:
+            box = _folded_gradient(members, path)
         else:
-            box = _folded(members, own, path)
+            box = _folded(members, own, path) if members[1:] else _single(first, own, path[:-1])
         box.is_output = any(item.is_output for item in members)
         box_of.update(dict.fromkeys(members, box))
     boxes = [*dict.fromkeys(box_of.values())]
@@ -80,18 +80,24 @@ def diagram_of(items: Sequence[Item], depth: int | None) -> Diagram:
     return Diagram(boxes, _arrows(box_of))
 
 
-def _held_by_users(items: Sequence[Item]) -> dict[Item, list[Item]]:
-    """The values that are named in their users' boxes. In a small graph, only plain operands."""
+def _without_values(items: Sequence[Item]) -> tuple[list[Item], dict[Item, list[Item]]]:
+    """Constants that were given as operands, and in a large graph all values, get no boxes.
+
+    It returns the other items, and the values that each of them is to name instead.
+    """
+    used = {operand for item in items for operand in item.operands}
     is_large = sum(not _is_operand(item) for item in items) > FEW_BOXES
-    return {
-        item: [
-            operand
-            for operand in item.operands
-            if operand.kind in _HELD and not operand.is_output
-            if is_large or _is_operand(operand)
-        ]
-        for item in items
-    }
+    has_outputs = any(item.is_output for item in items)
+
+    def is_hidden(item: Item) -> bool:
+        if item.kind is Kind.CONSTANT and item not in used and has_outputs:
+            return True  # An importer leaves those behind that became settings of ops.
+        is_value = item.kind in (Kind.WEIGHT, Kind.CONSTANT)
+        return _is_operand(item) or (is_value and is_large and item in used)
+
+    hidden = {item for item in items if not item.is_output and is_hidden(item)}
+    held = {i: [*filter(hidden.__contains__, i.operands)] for i in items if i not in hidden}
+    return [*held], held
 
 
 def _is_operand(item: Item) -> bool:
@@ -139,7 +145,8 @@ def _single(item: Item, held: Sequence[Item], around: Path) -> Box:
         if node.is_gradient and node.source:
             tip += f", for the gradient of {node.source.outputs[0].name}"
         if not _has_default_name(item.name, node.op.op_name):
-            details = [node.op.op_name, shapes]
+            both = f"{node.op.op_name} → {shapes}"
+            details = [both] if len(both) <= _SHORT_LINE else [node.op.op_name, shapes]
         elif node.op is composite_gradient:
             title = f"∇ {node.declared.outputs[0].name.rpartition('/')[2]}"
     if held and item.kind is not Kind.GRADIENT:
@@ -149,25 +156,51 @@ def _single(item: Item, held: Sequence[Item], around: Path) -> Box:
 
 
 def _folded(members: Sequence[Item], held: Sequence[Item], path: Path) -> Box:
-    nodes = [item.variable.node for item in members if item.variable.node]
-    ops = Counter(node.op.op_name for node in nodes)
-    census = ", ".join(f"{count} {name}" for name, count in ops.most_common())
-    name = "/".join(level.name for level in path if level.name)
-    size = counted(len(nodes), "op") if nodes else counted(len(members), "variable")
-    if members[0].kind is Kind.GRADIENT:
-        title = f"∇ {name}" if name else "∇"
-        tip = f"gradient of {name}: {census}" if name else f"gradient: {census}"
-        return Box(
-            Kind.GRADIENT, title, [size], tip, _frames(path[:-1], Kind.GRADIENT), is_folded=True
-        )
-    if count := parameter_count(item.variable for item in (*members, *held)):
-        size += f", {counted(count, 'parameter')}"
-    title, details = path[-1].name, [size, f"→ {_shape(members[-1].variable)}"]
+    ops = sum(item.variable.node is not None for item in members)
+    values = [item.variable for item in (*members, *held)]
+    size = ", ".join(
+        [counted(ops, "op") if ops else counted(len(members), "variable"), *weights_in(values)]
+    )
+    read = {operand for item in members for operand in item.operands}
+    last = next((item for item in reversed(members) if item not in read), members[-1])
+    title, details = path[-1].name, [size, f"→ {_shape(last.variable)}"]
     if path[-1].grouping is Grouping.RUN:
-        first, last = (members[i].name.rpartition("/")[2] for i in (0, -1))
-        title, details = f"{first} … {last}", [census, *details]
-    frames = _frames(path[:-1], Kind.SCOPE)
-    return Box(Kind.SCOPE, title, details, f"{name or title}: {census}", frames, is_folded=True)
+        title, details = _span(members[0].name, members[-1].name), [_census(members, 3), *details]
+    tip = f"{_full_name(path) or title}: {_census(members)}"
+    return Box(Kind.SCOPE, title, details, tip, _frames(path[:-1], Kind.SCOPE), is_folded=True)
+
+
+def _folded_gradient(members: Sequence[Item], path: Path) -> Box:
+    name = _full_name(path)
+    if path[-1].grouping is Grouping.RUN:
+        sources = sorted(
+            {n.declared for i in members if (n := i.variable.node)}, key=lambda n: n.serial
+        )
+        name = _span(sources[0].outputs[0].name, sources[-1].outputs[0].name)
+    size, frames = counted(len(members), "op"), _frames(path[:-1], Kind.GRADIENT)
+    tip = f"gradient of {name}: {_census(members)}" if name else _census(members)
+    return Box(
+        Kind.GRADIENT,
+        f"∇ {name}" if name else "seed",
+        [size],
+        tip,
+        frames,
+        is_folded=len(members) > 1,
+    )
+
+
+def _full_name(path: Path) -> str:
+    return "/".join(level.name for level in path if level.name)
+
+
+def _span(first: str, last: str) -> str:
+    return " … ".join(name.rpartition("/")[2] for name in dict.fromkeys([first, last]))
+
+
+def _census(members: Sequence[Item], most: int | None = None) -> str:
+    kinds = Counter(i.variable.op.op_name if i.variable.op else i.kind.value for i in members)
+    shown = [f"{count} {name}" for name, count in kinds.most_common(most)]
+    return ", ".join(shown + ["…"] * (len(shown) < len(kinds)))
 
 
 def _shape(variable: SDVariable) -> str:
@@ -175,7 +208,9 @@ def _shape(variable: SDVariable) -> str:
     if variable.type.element is not None or variable.shape is None:
         return str(variable.type)
     dtype = "" if variable.dtype == variable.graph.default_float else variable.dtype
-    return f"{dtype}{variable.shape or ''}".replace("'", "") or "scalar"
+    # A size that is a long formula of named ones would tell less than it takes room.
+    sizes = tuple(None if isinstance(s, str) and "(" in s else s for s in variable.shape)
+    return f"{dtype}{sizes or ''}".replace("'", "") or "scalar"
 
 
 def _value(item: Item) -> str:
@@ -185,4 +220,4 @@ def _value(item: Item) -> str:
             f"{n:.4g}" if isinstance(n, float) else str(n) for n in stored.ravel().tolist()
         )
         return f"[{numbers}]" if stored.ndim else numbers
-    return f"{'weight' if item.kind is Kind.WEIGHT else 'constant'} {_shape(item.variable)}"
+    return f"{item.kind.value} {_shape(item.variable)}"

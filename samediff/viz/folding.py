@@ -5,34 +5,39 @@ from __future__ import annotations
 import heapq
 import itertools
 import re
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 
 from samediff.viz.items import Grouping, Item, Kind, Level, Path, scope_of
 
 FEW_BOXES = 48  # Up to here nothing is folded.
-_FOLDED_BOXES = 36
+_FOLDED_BOXES = 24  # What folding aims at, gradients aside.
+_MOST_ENTRIES = 60  # A scope that has to open is cut into runs if it has more.
 _RUNS = 12
 _FEW_INPUTS = 8
+_NEARLY_ALL = 0.8
 
 
 def fold(items: Sequence[Item], depth: int | None) -> dict[Item, Path | None]:
     """For each item, the path of the box that it is folded into, if any."""
-    if depth is None and len(items) > FEW_BOXES:
-        _make_runs([item for item in items if item.kind is not Kind.GRADIENT])
+    is_small = len(items) <= FEW_BOXES
+    if depth is not None or is_small:
+        _place_gradients(items)
+        depth = depth or sys.maxsize
+        return {item: _cut(item, depth, is_small) for item in items}
+    forward = [item for item in items if item.kind is not Kind.GRADIENT]
+    sides = 1 + (len(forward) < len(items))
+    main = _main_scope(forward, _MOST_ENTRIES // sides)
     _place_gradients(items)
-    if depth is not None:
-        return {item: item.path[:depth] if _levels(item.path) >= depth else None for item in items}
-    if len(items) <= FEW_BOXES:
-        return dict.fromkeys(items)
-    opened = _opened(items)
-    return {
-        item: next((p for p in _prefixes(item.path) if p not in opened), None) for item in items
-    }
+    opened = _opened(items, main, _FOLDED_BOXES * sides)
+    return {i: next((p for p in _prefixes(i.path) if p not in opened), None) for i in items}
 
 
-def _levels(path: Path) -> int:
-    return sum(level.grouping is not Grouping.GRADIENT for level in path)
+def _cut(item: Item, depth: int, is_small: bool) -> Path | None:
+    levels = sum(level.grouping is not Grouping.GRADIENT for level in item.path)
+    is_folded = levels >= depth or (levels < len(item.path) and not is_small)
+    return item.path[:depth] if is_folded else None
 
 
 def _prefixes(path: Path) -> list[Path]:
@@ -59,7 +64,7 @@ def _place_gradients(items: Sequence[Item]) -> None:
         item.path = (*outside, Level(name.rpartition("/")[2], Grouping.GRADIENT, name))
 
 
-def _opened(items: Sequence[Item]) -> set[Path]:
+def _opened(items: Sequence[Item], main: Path, room: int) -> set[Path]:
     """Open the largest group for as long as there is room. Numbered ones open all together."""
     entries: dict[Path, set[Hashable]] = defaultdict(set)
     sides: dict[Path, set[bool]] = defaultdict(set)
@@ -75,43 +80,45 @@ def _opened(items: Sequence[Item]) -> set[Path]:
     del children[()][()]
 
     opened: set[Path] = set()
-    count, order = 1, itertools.count()
-    room = _FOLDED_BOXES + _RUNS * (len(sides[()]) - 1)
+    count, order = len(sides[()]), itertools.count()
     waiting: list[tuple[int, int, list[Path]]] = [(0, 0, [()])]
     while waiting:
         *_, scopes = heapq.heappop(waiting)
         count += sum(len(entries[scope]) - len(sides[scope]) for scope in scopes)
-        if opened and count > room:
+        if count > room and main[: len(scopes[0])] != scopes[0]:
             break
         opened.update(scopes)
         alike: dict[Hashable, list[Path]] = defaultdict(list)
         for child in (child for scope in scopes for child in children[scope]):
             name, grouping, _ = child[-1]
-            alike[re.sub(r"[._]?\d+", "", name), grouping].append(child)
+            is_main = main[: len(child)] == child
+            alike[re.sub(r"[._]?\d+", "", name), grouping, is_main].append(child)
         for group in alike.values():
             heapq.heappush(waiting, (-max(map(sizes.__getitem__, group)), next(order), group))
     return opened
 
 
-def _make_runs(items: Sequence[Item]) -> None:
-    """Cut up the scope that holds most of the graph, if it has too many entries to open."""
+def _main_scope(items: Sequence[Item], room: int) -> Path:
+    """The innermost that holds nearly all. If it has too many entries to open, it gets runs."""
     scope: Path = ()
-    inputs = [item for item in items if item.kind is Kind.INPUT]
-    if len(inputs) <= _FEW_INPUTS:
+    if sum(item.kind is Kind.INPUT for item in items) <= _FEW_INPUTS:
         items = [item for item in items if item.kind is not Kind.INPUT]
-    half, room = len(items) / 2, _FOLDED_BOXES - min(len(inputs), _FEW_INPUTS)
+    least = _NEARLY_ALL * len(items)
     while items:
         sizes = Counter(_entry(item, scope) for item in items)
         if len(sizes) > max(room, _RUNS):
+            _make_runs(items, scope, [*sizes])
             break
         ((largest, size),) = sizes.most_common(1)
-        if size <= half or not isinstance(largest, Level):
-            return
+        if size < least or not isinstance(largest, Level):
+            break
         items = [item for item in items if _entry(item, scope) == largest]
         scope, room = (*scope, largest), room - len(sizes) + 1
-    else:
-        return
-    position = {entry: i for i, entry in enumerate(sizes)}
+    return scope
+
+
+def _make_runs(items: Sequence[Item], scope: Path, entries: Sequence[Hashable]) -> None:
+    position = {entry: i for i, entry in enumerate(entries)}
     places = {item: position[_entry(item, scope)] for item in items}
     starts = _cuts(places, len(position))
     runs = [*itertools.accumulate(i in starts for i in range(len(position)))]

@@ -94,6 +94,10 @@ def items_for(
     found: dict[SDVariable, Item | None] = {}
     bodies: deque[_Body] = deque()
     items = [*_items(without_keys(ancestors(computed_first), key), (), found, bodies)]
+    scopes = {item.path for item in items}
+    for item in items:  # TensorFlow's parts of an op lie in a scope that has the op's name.
+        if item.variable.node and (own := scope_of(f"{item.name}/")) in scopes:
+            item.path = own
     for output in outputs:
         if item := found.get(output):
             item.is_output = True
