@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import operator
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -14,27 +13,25 @@ import numpy as np
 
 from samediff.backends.backend import NUMPY, Context, Run, Step
 from samediff.backends.caching import remember
-from samediff.backends.conformity import require_types, taking_dtypes_of
-from samediff.backends.observing import current_observer, span
+from samediff.backends.conformity import taking_dtypes_of
+from samediff.backends.observing import span
 from samediff.backends.outline import Outline, Part, joined
+from samediff.backends.primitive_step import PrimitiveStep as _PrimitiveStep
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
-from samediff.errors import MISFITS, OutOfMemoryError, SameDiffError, misfit
-from samediff.graph import sizes
+from samediff.errors import OutOfMemoryError
 from samediff.graph.collector import postponing_full_collections
 from samediff.graph.dtypes import Array
 from samediff.graph.node import Node
-from samediff.graph.sizes import Expr, Size, SizeValues
+from samediff.graph.sizes import SizeValues
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors, nodes_for
 from samediff.interrupts import interruptible
 
 _MOST_PLANS = 32
-_MOST_BINDINGS = 128
-# No memory holds this many, and from here on a count of their bytes may overflow.
-_TOO_MANY_ELEMENTS = 2**56
+MOST_BINDINGS = 128
 
 
 class Function:
@@ -103,7 +100,7 @@ class Function:
                 binding = plan.schedule.bind(values), plan
             except OverflowError:
                 binding = _too_large, plan
-            remember(self._bindings, numbers, binding, _MOST_BINDINGS)
+            remember(self._bindings, numbers, binding, MOST_BINDINGS)
             return binding
 
 
@@ -149,7 +146,7 @@ class Schedule:
             v for v in used if v not in given and (v in from_sizes or v.stored is not None)
         ]
         on_host = attrs.evolve(context, backend=NUMPY)
-        self._prelude = [(n, _PrimitiveStep(n, on_host)) for n in nodes_for(self._fixed)]
+        self._prelude = [(n, _step_for(n, on_host)) for n in nodes_for(self._fixed)]
 
         inputs = [*computation.inputs, *(v for v in self._fixed if v.stored is None)]
         outputs = [v for v in computation.outputs if not (lends and v in given)]
@@ -158,7 +155,7 @@ class Schedule:
         if len(parts) == 1 and isinstance(parts[0], Computation):
             parts = [attrs.evolve(parts[0], to_host=computation.to_host)]
         self._steps: list[tuple[Node | Computation, Step]] = [
-            (p, _PrimitiveStep(p, context) if isinstance(p, Node) else context.backend.compile(p))
+            (p, _step_for(p, context) if isinstance(p, Node) else context.backend.compile(p))
             for p in parts
         ]
         is_compiled = any(isinstance(part, Computation) for part, _ in self._steps)
@@ -258,6 +255,31 @@ class Schedule:
         return outputs
 
 
+def _step_for(node: Node, context: Context) -> Step:
+    bodies = {k: _body(v, context) for k, v in node.attributes.items() if isinstance(v, Subgraph)}
+    return _PrimitiveStep(node, context.backend, bodies)
+
+
+def _body(body: Subgraph, context: Context) -> Step:
+    if isinstance(body, PlannedBody):
+        return Schedule(Computation(body.parameters, body.results), context)
+    return _UnplannedBody(body, context)
+
+
+class _UnplannedBody:
+    """A body that makes plans of its own as it runs."""
+
+    def __init__(self, body: Subgraph, context: Context) -> None:
+        function = Function(Computation(body.parameters, body.results), context)
+        self._results, self._run = body.results, taking_dtypes_of(body.parameters, function)
+
+    def bind(self, values: SizeValues) -> Run:
+        return self._run
+
+    def outline(self, values: SizeValues) -> Outline:
+        return Outline([Part("deferred", "planned as it runs", nodes_for(self._results))])
+
+
 def _overwrite(pairs: Sequence[tuple[Array, Array]]) -> None:
     for stored, new_value in pairs:
         stored[...] = new_value
@@ -276,100 +298,3 @@ def _direct(
     few = slice(order[0], order[0] + 1) if order else slice(0)
     pick: Callable[..., Any] = operator.itemgetter(*order if len(order) > 1 else [few])
     return lambda arrays: run(pick(arrays + extra))
-
-
-def _where_bound(values: SizeValues) -> Callable[[Expr], Size]:
-    return lambda size: sizes.substitute(size, lambda s: values.get(s, sizes.size_of(s)))
-
-
-def _require_room(node: Node, values: SizeValues) -> None:
-    """NumPy has several errors for a size that overflows, and none is a MemoryError."""
-    for variable in node.outputs:
-        type = variable.type.map_sizes(_where_bound(values))
-        if math.prod(n for n in type.shape or () if isinstance(n, int)) >= _TOO_MANY_ELEMENTS:
-            raise OutOfMemoryError(f"{type} is too large for any memory").at(node.declared)
-
-
-class _PrimitiveStep:
-    """One node, run by its array implementation."""
-
-    def __init__(self, node: Node, context: Context) -> None:
-        self._node = node
-        self._backend = context.backend
-        self._bodies: dict[str, Schedule | Run] = {}
-        for name, body in node.attributes.items():
-            if isinstance(body, Subgraph):
-                inner = Computation(body.parameters, body.results)
-                self._bodies[name] = (
-                    Schedule(inner, context)
-                    if isinstance(body, PlannedBody)
-                    else taking_dtypes_of(body.parameters, Function(inner, context))
-                )
-
-    def outline(self, values: SizeValues) -> Outline:
-        if self._node.op.is_view:
-            return Outline([])
-
-        def of_body(name: str) -> Outline:
-            if isinstance(body := self._bodies[name], Schedule):
-                return body.outline(values)
-            waiting = nodes_for(self._node.attributes[name].results)
-            return Outline([Part("deferred", "planned as it runs", waiting)])
-
-        bodies = [*map(of_body, self._bodies)]
-        parts = [part for body in bodies for part in body.parts]
-        library = "NumPy" if self._backend.xp is np else "CuPy"
-        return Outline(
-            [Part("array", library, [self._node], parts)],
-            arena=sum(body.arena for body in bodies),
-            passed=max((body.passed + body.results for body in bodies), default=0),
-        )
-
-    def bind(self, values: SizeValues) -> Run:
-        node, xp, place = self._node, self._backend.xp, self._backend.place
-        attributes = node.attributes_for(values)
-        for name, body in self._bodies.items():
-            attributes[name] = body.bind(values) if isinstance(body, Schedule) else body
-        # The types of the others follow from what planning has verified.
-        is_checked = not (node.op.is_elementwise or node.op.is_view)
-        types = [v.type.map_sizes(_where_bound(values)) for v in node.outputs if is_checked]
-        if node.op.wants_types:
-            attributes["types"] = types
-        compute, has_bodies = node.op.compute, bool(self._bodies)
-
-        @interruptible
-        def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
-            if (observer := current_observer()) is None:
-                return computed(arrays)
-            with observer.span(node.op.op_name, {"for": node.declared.outputs[0].name}):
-                results = computed(arrays)
-            observer.computed(node, arrays, results)
-            return results
-
-        def computed(arrays: tuple[Array, ...]) -> Sequence[Array]:
-            # Bodies may hold regions, which take only contiguous arrays.
-            operands = [place(array, "C") for array in arrays] if has_bodies else arrays
-            try:
-                result = compute(xp, *operands, **attributes)
-                results = (
-                    [*map(place, result)] if isinstance(result, (list, tuple)) else [place(result)]
-                )
-                if is_checked:
-                    require_types(results, types)
-            except SameDiffError as error:
-                raise error.at(node.declared) from None
-            except Exception as error:
-                if not isinstance(error, MemoryError):
-                    _require_room(node, values)
-                # One with a note has come through here before: it is that of a user's op in a body.
-                if (
-                    node.op.is_built_in
-                    and isinstance(error, MISFITS)
-                    and not hasattr(error, "__notes__")
-                ):
-                    raise misfit(error).at(node.declared) from None
-                error.add_note(f"  in {node.declared}")
-                raise
-            return results
-
-        return run

@@ -10,7 +10,7 @@ import numpy as np
 from samediff.backends import lists
 from samediff.backends.backend import NUMPY, Backend, Context, Run
 from samediff.backends.caching import remember
-from samediff.backends.interpreter import Function
+from samediff.backends.interpreter import MOST_BINDINGS, Function
 from samediff.backends.outline import Outline
 from samediff.compiler.specialization import Computation, feed_context
 from samediff.errors import FeedError, OutOfMemoryError, SameDiffError
@@ -20,7 +20,6 @@ from samediff.graph.named import NamedGraph
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
 
-MOST_BINDINGS = 128
 _NO_DTYPE = np.dtype("V0")  # No feed has it, so that each is converted.
 
 

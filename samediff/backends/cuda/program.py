@@ -14,8 +14,8 @@ from samediff.backends.backend import Run
 from samediff.backends.caching import remember
 from samediff.backends.cuda.addresses import ALIGNMENT
 from samediff.backends.cuda.device import Device
-from samediff.backends.interpreter import Function
-from samediff.backends.program import MOST_BINDINGS, Program
+from samediff.backends.interpreter import MOST_BINDINGS, Function
+from samediff.backends.program import Program
 from samediff.compiler.specialization import feed_context
 from samediff.errors import FeedError, SameDiffError, UnsupportedOpError
 from samediff.graph import arrays
