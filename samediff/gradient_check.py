@@ -111,6 +111,7 @@ class _Check:
                 if not abs(slope[index] - numeric) <= self.atol + self.rtol * abs(numeric):
                     raise GradientCheckError(
                         f"the derivative of order {level} for {x.name!r} at {index} is "
-                        f"{slope[index]:.9g} by do_diff, but {numeric:.9g} by finite differences"
+                        f"{slope[index]:.9g} by do_diff, but {numeric:.9g} by finite differences "
+                        "(both of a sum of the results with random weights)"
                     )
         return slopes

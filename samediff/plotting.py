@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import TYPE_CHECKING
 
 from samediff.errors import printable
@@ -19,7 +20,15 @@ def new_axes(count: int = 1, scale: float = 1) -> tuple[Figure, list[Axes]]:
     pyplot = require_extra("plot", "matplotlib.pyplot")
     size = 1.15 * _INCHES * scale * count, _INCHES * scale
     figure, panels = pyplot.subplots(1, count, figsize=size, layout="constrained", squeeze=False)
+    vars(figure)["_repr_mimebundle_"] = functools.partial(_show_once, figure)
     return figure, list(panels[0])
+
+
+def _show_once(figure: Figure, **_: object) -> None:
+    """A notebook shows a cell's result, and shows it again if pyplot still knows it."""
+    pyplot = require_extra("plot", "matplotlib.pyplot")
+    if pyplot.get_backend().endswith("inline"):
+        pyplot.close(figure)
 
 
 def as_label(name: str) -> str:

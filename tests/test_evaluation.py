@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
@@ -152,6 +153,15 @@ def test_plots(figures, kind):
     figure = kind(["a", "b", "c", "$\\d$"]).update(TRUTHS, SCORES).plot()
     figure.canvas.draw()
     assert all(axes.has_data() and axes.get_xlabel() for axes in figure.axes)
+
+
+@pytest.mark.parametrize(("backend", "left_open"), [("inline", 0), ("widget", 1)])
+def test_a_notebook_shows_a_plot_once(figures, monkeypatch, backend, left_open):
+    """The inline back end would show an open figure again at the end of the cell."""
+    figure = Classification().update(TRUTHS, SCORES).plot()
+    monkeypatch.setattr(pyplot, "get_backend", lambda: backend)
+    assert figure._repr_mimebundle_(include=None, exclude=None) is None
+    assert len(pyplot.get_fignums()) == left_open
 
 
 @pytest.mark.parametrize(
