@@ -1,7 +1,8 @@
 """Train a small convolutional network on Fashion-MNIST, with checkpoints that it resumes from.
 
 The data is by Zalando Research (H. Xiao, K. Rasul and R. Vollgraf, 2017; MIT licence): 70,000
-pictures of clothes, 28 by 28 pixels. Debian's package dataset-fashion-mnist has its four files.
+pictures of clothes, 28 by 28 pixels. Without --data or Debian's dataset-fashion-mnist, it is
+downloaded once.
 The script also runs under an MPI launcher: mpiexec -n 2 python examples/fashion_mnist.py
 """
 
@@ -10,6 +11,7 @@ import gzip
 import math
 from pathlib import Path
 
+import downloads
 import numpy as np
 
 from samediff import SameDiff, TrainingConfig, distributed
@@ -32,6 +34,15 @@ def read(folder: Path, part: str) -> dict[str, np.ndarray]:
         "images": contents("images-idx3", 16).reshape(-1, 1, 28, 28),
         "labels": contents("labels-idx1", 8),
     }
+
+
+def load(folder: Path | None = None) -> list[dict[str, np.ndarray]]:
+    """The images and labels for training, for validation and for the test."""
+    folder = folder or downloads.fashion_mnist()
+    everything = read(folder, "train")
+    train = {name: array[:-HELD_OUT] for name, array in everything.items()}
+    validation = {name: array[-HELD_OUT:] for name, array in everything.items()}
+    return [train, validation, read(folder, "t10k")]
 
 
 def classifier(steps: int) -> SameDiff:
@@ -62,17 +73,14 @@ def classifier(steps: int) -> SameDiff:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default="/usr/share/datasets/fashion-mnist")
+    parser.add_argument("--data", type=Path, help="a folder that holds the four .gz files")
     parser.add_argument("--epochs", type=int, default=5)
     parser.add_argument("--checkpoints", type=Path, help="a folder to save to and to resume from")
     arguments = parser.parse_args()
-    if not arguments.data.is_dir():
-        parser.error(f"{arguments.data} is missing: install dataset-fashion-mnist, or pass --data")
+    if arguments.data and not arguments.data.is_dir():
+        parser.error(f"{arguments.data} is not a folder")
 
-    everything, test = read(arguments.data, "train"), read(arguments.data, "t10k")
-    train = {name: array[:-HELD_OUT] for name, array in everything.items()}
-    validation = {name: array[-HELD_OUT:] for name, array in everything.items()}
-
+    train, validation, test = load(arguments.data)
     sd = classifier(arguments.epochs * math.ceil(len(train["labels"]) / BATCH_SIZE))
     listeners: list[Listener] = [ScoreListener(every=500)]
     if arguments.checkpoints:

@@ -245,6 +245,7 @@ def test_the_convolutional_example_runs_and_resumes(tmp_path):
             )
     script = f"""
         import runpy, sys
+        sys.path.insert(0, {str(ROOT / "examples")!r})
         folder = {str(tmp_path)!r}
         sys.argv[1:] = ["--data", folder, "--checkpoints", folder, "--epochs", "3"]
         for _ in range(2):
