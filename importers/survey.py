@@ -51,9 +51,7 @@ def survey(
 
     def found(name: str) -> InputType | None:
         inferred = InputType.of(sd[name].type) if translation.has_declared(name) else None
-        if inferred is None or inferred.shape is None:
-            return declared.get(name, inferred)
-        return inferred
+        return _completed(inferred, declared[name]) if name in declared else inferred
 
     return Survey(
         format.name,
@@ -64,3 +62,14 @@ def survey(
         Counter(ops),
         translation.problems.places,
     )
+
+
+def _completed(inferred: InputType | None, declared: InputType) -> InputType:
+    """Of declared sizes it takes only the names, as the numbers are often those of one trace."""
+    if inferred is None or inferred.shape is None:
+        return declared
+    if declared.shape is None or len(declared.shape) != len(inferred.shape):
+        return inferred
+    pairs = zip(inferred.shape, declared.shape, strict=True)
+    shape = [said if size is None and isinstance(said, str) else size for size, said in pairs]
+    return attrs.evolve(inferred, shape=shape)
