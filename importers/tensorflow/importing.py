@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import attrs
 
@@ -20,6 +20,7 @@ from samediff.importers.tensorflow import lists
 from samediff.importers.tensorflow.complex_numbers import require_real_outputs
 from samediff.importers.tensorflow.effects import VARIABLES, without_effects
 from samediff.importers.tensorflow.interface import (
+    FED,
     Signature,
     choose_signature,
     declared_outputs,
@@ -60,18 +61,31 @@ def survey_model(
 ) -> Survey:
     found = open_source(source)
     ready = _prepared(found, signature, options)
-    keys = {*ready.signature.inputs, *ready.signature.outputs}
-    nodes = (node for node in all_nodes(ready.selected) if node.op_type != "Const")
-    return survey(
+    surveyed = survey(
         TENSORFLOW,
         ready.model,
         ready.type_of,
         ready.options,
-        # A complex op has more words in its name, and each key of the signature got an `Identity`.
-        ops=(n.op_type.split()[0] for n in nodes if n.op_type != "Identity" or n.name not in keys),
+        ops=_stated_ops(ready),
         declared=declared_outputs(found.meta, ready.signature),
         details={"signature": ready.signature.name, "signatures": signature_names(found.meta)},
     )
+    refused = {
+        node.name: None
+        for node in ready.selected.nodes
+        if node.problems and (node.op_type in FED or node.name in ready.signature.inputs)
+    }
+    return attrs.evolve(surveyed, inputs={**surveyed.inputs, **refused})
+
+
+def _stated_ops(ready: _Prepared) -> Iterator[str]:
+    """Without constants, and without the `Identity` that ties a signature's key to its tensor."""
+    inputs, outputs = ready.signature.inputs, ready.signature.outputs
+    for node in all_nodes(ready.selected):
+        renames_input = any(inputs.get(name, name) != name for name in node.inputs)
+        is_tie = renames_input or outputs.get(node.name, node.name) != node.name
+        if node.op_type != "Const" and not (node.op_type == "Identity" and is_tie):
+            yield node.op_type.split()[0]  # That of a complex op has more words.
 
 
 def _prepared(found: Source, signature: str | None, options: Options) -> _Prepared:

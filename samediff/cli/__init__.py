@@ -1,0 +1,1 @@
+"""The `samediff` command. Each subcommand is a module with `declare` and `execute`."""

@@ -1,0 +1,162 @@
+"""The feeds of `run` and `bench`, from arguments such as "all.npz", "x=one.npy" and "rate=0.5"."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from samediff.backends.program import converted
+from samediff.cli import array_files
+from samediff.cli.messages import tell
+from samediff.errors import FeedError, suggest
+from samediff.front import SameDiff
+from samediff.graph.dtypes import Array
+from samediff.graph.variable import SDVariable
+from samediff.graph.walk import ancestors
+
+_MOST_NAMED = 8
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "feeds",
+        nargs="*",
+        default=[],
+        metavar="FEED",
+        help="FILE.npz, with arrays named as the inputs are; NAME=FILE.npy; "
+        "NAME=VALUE, with a number or a list in JSON; or FILE.npy for the only input",
+    )
+
+
+@attrs.define
+class Feeds:
+    """The values that the arguments give for computing the outputs.
+
+    Attributes:
+        files: Those that were read.
+        unused: The names of the arrays in .npz files that are not those of inputs.
+    """
+
+    _sd: SameDiff
+    _outputs: Sequence[SDVariable]
+    values: dict[SDVariable, Any] = attrs.Factory(dict)
+    files: list[Path] = attrs.Factory(list)
+    unused: list[str] = attrs.Factory(list)
+
+    @classmethod
+    def read(cls, sd: SameDiff, outputs: Sequence[SDVariable], arguments: Sequence[str]) -> Feeds:
+        feeds, nameless = cls(sd, outputs), []
+        for argument in arguments:
+            name, source = _split(sd, argument)
+            if name is not None:
+                feeds._add(sd[name], feeds._value(name, source))
+            elif (array := feeds._add_by_names(Path(source))) is not None:
+                nameless.append((source, array))
+        for source, array in nameless:
+            if len(missing := feeds.missing) != 1:
+                state = f"still needs {_listed(missing)}" if missing else "needs no more feeds"
+                raise FeedError(f"the model {state}, so say what {source} is for: NAME={source}")
+            feeds._add(missing[0], array)
+        return feeds
+
+    @property
+    def missing(self) -> list[SDVariable]:
+        """The inputs that the outputs need, and that have no value yet."""
+        needed = set(ancestors(self._outputs, self.values.__contains__)) - self.values.keys()
+        inputs = (self._sd[name] for name in self._sd.inputs)
+        return [v for v in inputs if v in needed and not v.type.is_optional]
+
+    def converted(self, variable: SDVariable) -> Any:
+        """A tensor in the variable's dtype, which no call has to convert again."""
+        value = self.values[variable]
+        return value if variable.type.element else converted(variable, value)
+
+    def require_all(self) -> None:
+        if missing := self.missing:
+            got = (
+                f", got {_listed(self.unused)}" if self.unused else "; give NAME=FILE.npy or a .npz"
+            )
+            raise FeedError(f"expected a feed for {_listed(missing)}{got}")
+
+    def mention_unused(self) -> None:
+        if self.unused:
+            tell(f"note: not among the model's inputs, and so ignored: {_listed(self.unused)}")
+
+    def _add(self, variable: SDVariable, value: Any) -> None:
+        if variable in self.values:
+            raise FeedError(f"{variable.name!r} is fed twice")
+        self.values[variable] = value
+
+    def _arrays(self, path: Path) -> dict[str, Array]:
+        self.files.append(path)
+        return array_files.read(path)
+
+    def _add_by_names(self, path: Path) -> Array | None:
+        """Gives back an array that has no name of its own.
+
+        Only inputs are taken, as an expected result in the same file would be fed as that result.
+        """
+        arrays = self._arrays(path)
+        if [*arrays] in ([array_files.UNNAMED], ["arr_0"]) and "arr_0" not in self._sd:
+            return arrays.popitem()[1]
+        for name in self._sd.inputs:
+            if (value := _take(arrays, self._sd[name])) is not None:
+                self._add(self._sd[name], value)
+        self.unused += arrays
+        return None
+
+    def _value(self, name: str, source: str) -> Any:
+        if not os.path.exists(source) and (literal := _literal(source)) is not None:  # noqa: PTH110
+            return literal
+        arrays = self._arrays(Path(source))
+        if (value := _take(arrays, self._sd[name])) is not None:
+            return value
+        if len(arrays) != 1:
+            raise FeedError(f"expected {name!r} or one array in {source}, got {_listed([*arrays])}")
+        return arrays.popitem()[1]
+
+
+def _split(sd: SameDiff, argument: str) -> tuple[str | None, str]:
+    """A tensor's name and its source. Either may hold "=", so it tries each place."""
+    places = (i for i, character in enumerate(argument) if character == "=")
+    # Shells expand "~" only at the start of a word.
+    pairs = [(argument[:i], os.path.expanduser(argument[i + 1 :])) for i in places]  # noqa: PTH111
+    named: list[tuple[str | None, str]] = [pair for pair in pairs if pair[0] in sd]
+    whole = [(None, argument)] if os.path.exists(argument) or not pairs else []  # noqa: PTH110
+    usable = [p for p in named if os.path.exists(p[1]) or _literal(p[1]) is not None] + whole  # noqa: PTH110
+    if len(usable) > 1:
+        raise FeedError(f"{argument!r} can be read in several ways; give the file by its full path")
+    if not (usable or named):
+        name = pairs[0][0]
+        raise FeedError(f"the model has no tensor named {name!r}{suggest(name, sd.inputs)}")
+    return (usable or named)[-1]
+
+
+def _literal(text: str) -> Any:
+    try:
+        value = json.loads({"True": "true", "False": "false"}.get(text, text))
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, int | float | list) else None
+
+
+def _take(arrays: dict[str, Array], variable: SDVariable) -> Any:
+    """Remove the variable's value, if it is there. A list's items are "name/0" and so on."""
+    name, type = variable.name, variable.type
+    if (type.item if type.is_optional else type).element is None:
+        return arrays.pop(name if name in arrays else f"{name}:0", None)
+    keys = itertools.takewhile(arrays.__contains__, (f"{name}/{i}" for i in itertools.count()))
+    return [arrays.pop(key) for key in keys] or None
+
+
+def _listed(items: Sequence[SDVariable] | Sequence[str]) -> str:
+    names = [repr(item if isinstance(item, str) else item.name) for item in items[:_MOST_NAMED]]
+    more = f" and {len(items) - _MOST_NAMED} more" * (len(items) > _MOST_NAMED)
+    return ", ".join(names) + more or "none"
