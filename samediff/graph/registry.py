@@ -34,6 +34,9 @@ class Family(enum.StrEnum):
     CUSTOM = enum.auto()
 
 
+USERS_PREFIX = "user."
+"""Tells what a user defined from anything built in that has the same name."""
+
 _by_name: dict[str, dict[str, AnyOp]] = {"samediff": {}, "TensorFlow": {}, "ONNX": {}}
 _by_family_and_number: dict[tuple[str, int], AnyOp] = {}
 
@@ -68,7 +71,7 @@ def add_name(op: AnyOp, convention: str, name: str) -> None:
 def users_name(function_name: str) -> str:
     """A name that is free of built-in ops, so that a new one breaks no user's definition."""
     other = _by_name["samediff"].get(function_name)
-    return f"user.{function_name}" if other and other.is_built_in else function_name
+    return USERS_PREFIX + function_name if other and other.is_built_in else function_name
 
 
 def find_in(convention: str, name: str) -> AnyOp | None:

@@ -12,6 +12,7 @@ from samediff.graph.graph import Graph
 from samediff.graph.named import NamedGraph
 from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
+from samediff.graph.registry import USERS_PREFIX
 from samediff.graph.sizes import Expr
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable, VariableType
@@ -49,10 +50,11 @@ class GraphWriter:
         return [self.numbers[variable] for variable in variables]
 
     def document(self) -> dict[str, Json]:
-        graph = self._graph
-        alive = [variable for variable in graph.variables if variable in self.numbers]
+        graph, declared = self._graph, self._graph.variables
         scopes = [
-            [self.numbers[v], graph.further_scopes[v]] for v in alive if v in graph.further_scopes
+            [self.numbers[v], graph.further_scopes[v]]
+            for v in declared
+            if v in graph.further_scopes
         ]
         named_sizes = {name: self.encoder.value(size) for name, size in graph.named_sizes.items()}
         return {
@@ -61,9 +63,9 @@ class GraphWriter:
             "named_sizes": named_sizes,
             "bodies": self._bodies,
             "steps": self._steps,
-            "declared": self.numbered(graph.variables),
-            "reassigned": self.numbered(v for v in alive if v in graph.reassigned),
-            "built_in": self.numbered(v for v in alive if v in graph.built_in),
+            "declared": self.numbered(declared),
+            "reassigned": self.numbered(v for v in declared if v in graph.reassigned),
+            "built_in": self.numbered(v for v in declared if v in graph.built_in),
             "further_scopes": scopes,
             "draws": graph.draws.count,
         }
@@ -144,7 +146,7 @@ class GraphReader:
         self._graph = graph
         self.holders: dict[str, list[SDVariable]] = {}
         ops = {name: given.get(name) or op_named(name) for name in document["ops"]}
-        if missing := [name.removeprefix("user.") for name, op in ops.items() if op is None]:
+        if missing := [name.removeprefix(USERS_PREFIX) for name, op in ops.items() if op is None]:
             raise UnsupportedOpError(
                 f"it needs ops that are not registered: {', '.join(map(repr, missing))}; "
                 "import the code that defines them before loading it"

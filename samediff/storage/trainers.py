@@ -9,6 +9,7 @@ import attrs
 
 from samediff.errors import UnsupportedOpError
 from samediff.graph.dtypes import INT64, widened
+from samediff.graph.registry import USERS_PREFIX
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.schedules import Schedule  # From here, so that the built-in ones are defined.
@@ -28,7 +29,7 @@ _RECORDS = (TrainingConfig, Updater, Schedule)
 
 def _class_name(kind: type) -> str:
     is_built_in = kind.__module__.partition(".")[0] == "samediff"
-    return kind.__name__ if is_built_in else f"user.{kind.__name__}"
+    return kind.__name__ if is_built_in else USERS_PREFIX + kind.__name__
 
 
 def _descendants(kind: type[Any]) -> Iterator[type]:
@@ -42,7 +43,7 @@ def _class_named(name: str) -> Any:
     classes = {_class_name(kind): kind for base in _RECORDS for kind in _descendants(base)}
     if name not in classes:
         raise UnsupportedOpError(
-            f"it needs the updater or schedule {name.removeprefix('user.')!r}; "
+            f"it needs the updater or schedule {name.removeprefix(USERS_PREFIX)!r}; "
             "import the code that defines it before loading it"
         )
     return classes[name]

@@ -15,6 +15,7 @@ from samediff.errors import UnsupportedOpError
 from samediff.graph import registry, sizes
 from samediff.graph.dtypes import LIST, DType, as_dtype
 from samediff.graph.op import AnyOp, Op
+from samediff.graph.registry import USERS_PREFIX
 from samediff.graph.sizes import Expr, Size, Symbol
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType
@@ -22,7 +23,6 @@ from samediff.ops.primitives.convolve import Geometry
 
 Json = Any
 
-_USERS = "user."
 _DTYPE_NAME = re.compile(r"bool|u?int\d+|b?float\w+", re.ASCII)  # NumPy parses far more.
 _LONGEST_SIZE = 4096  # In characters of its key. Declaring abbreviates far shorter ones.
 _SIZE_FUNCTIONS: dict[str, Callable[..., Size]] = {
@@ -61,11 +61,12 @@ def _short(size: object) -> Size:
 
 def name_of(op: AnyOp) -> str:
     """A user's op is marked, so that no later built-in op of its name is taken for it."""
-    return op.op_name if op.is_built_in else _USERS + op.op_name.removeprefix(_USERS)
+    return op.op_name if op.is_built_in else USERS_PREFIX + op.op_name.removeprefix(USERS_PREFIX)
 
 
 def op_named(name: str) -> AnyOp | None:
-    own = registry.users_name(name.removeprefix(_USERS)) if name.startswith(_USERS) else name
+    bare = name.removeprefix(USERS_PREFIX)
+    own = name if bare == name else registry.users_name(bare)
     found = (registry.find_in("samediff", spelling) for spelling in (own, name))
     return next((op for op in found if op and name_of(op) == name), None)
 

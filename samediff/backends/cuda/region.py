@@ -156,7 +156,7 @@ class _Binding:
                 letter = View.new(output.buffer.dtype, output.layout.shape)
                 letters[letter.buffer] = offset
                 copies += sweeps_for(Loop.copying(output, letter))
-            works = list(chosen([*region.block.work, *copies], sizing))
+            works = chosen([*region.block.work, *copies], sizing)
             numbers = {node: number for number, node in enumerate(region.checks, 1)}
             launches = launches_for(works, region.block.protected, numbers, sizing)
             memory = Memory(launches, letters, sizing)

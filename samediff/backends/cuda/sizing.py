@@ -23,10 +23,11 @@ _COALESCED = 16  # Neighbouring elements that a block should read together.
 _SHARING = 128
 _OPERATIONS_PER_NS = 100  # Of one multiprocessor, like the next.
 _CACHE_BYTES_PER_NS = 80
-_COSTS = dict.fromkeys(["divide", "sqrt", "exp"], 10) | dict.fromkeys(
-    ["floordiv", "floormod", "pow"], 80
-)
-_COSTS |= dict.fromkeys(["expm1", "log", "log1p", "sin", "cos", "atan", "tanh", "erf", "erfc"], 25)
+_COSTS = {  # In simple operations.
+    **dict.fromkeys(["divide", "sqrt", "exp"], 10),
+    **dict.fromkeys(["expm1", "log", "log1p", "sin", "cos", "atan", "tanh", "erf", "erfc"], 25),
+    **dict.fromkeys(["floordiv", "floormod", "pow"], 80),
+}
 
 
 @attrs.frozen

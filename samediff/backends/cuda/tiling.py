@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 import attrs
@@ -58,7 +59,7 @@ class Tiling:
 
 
 def _power_of_two(least: float) -> int:
-    return 1 << max(0, int(-(-least // 1)) - 1).bit_length()
+    return 1 << max(0, math.ceil(least) - 1).bit_length()
 
 
 def tiling_of(chain: Chain, needs: Mapping[Work, Mapping[Work, int]], sizing: Sizing) -> Tiling:
