@@ -15,26 +15,19 @@ import numpy as np
 from samediff.errors import ModelFormatError, UnsupportedOpError
 from samediff.graph.dtypes import DType
 from samediff.importers.foreign import ForeignGraph, ForeignNode
-from samediff.importers.tensorflow.nodes import Index
+from samediff.importers.tensorflow.nodes import COMPLEX_MARK, Index, complex_name
 from samediff.importers.tensorflow.values import read_fixed_shape
 
 COMPLEX_DTYPES: dict[str, DType] = {
     "DT_COMPLEX64": np.dtype("complex64"),
     "DT_COMPLEX128": np.dtype("complex128"),
 }
-_MARK = " with complex "
 _TO_COMPLEX = (
     "Complex",
     "Conj",
     *(kind + axes for kind in ("FFT", "IFFT", "RFFT") for axes in ("", "2D", "3D")),
 )
 _TO_REAL = ("Angle", "ComplexAbs", "Imag", "Real", "IRFFT", "IRFFT2D", "IRFFT3D")
-
-
-def complex_name(op_type: str, *attributes: str) -> str:
-    return op_type + _MARK + " and ".join(attributes)
-
-
 _MARKED_TO_REAL = (
     complex_name("Cast", "SrcT"),
     *(complex_name(op_type, "T") for op_type in ("Rank", "Shape", "Size")),
@@ -75,7 +68,7 @@ def require_real_outputs(model: ForeignGraph) -> None:
     for name in model.outputs:
         maker = index.producers.get(index.origin(name))
         op_type = maker.op_type if maker else ""
-        if op_type in _TO_COMPLEX or (_MARK in op_type and op_type not in _MARKED_TO_REAL):
+        if op_type in _TO_COMPLEX or (COMPLEX_MARK in op_type and op_type not in _MARKED_TO_REAL):
             raise UnsupportedOpError(
                 f"the output {name!r} is complex; export its real and imaginary parts instead"
             )

@@ -16,6 +16,7 @@ from samediff.importers.foreign import ForeignGraph, ForeignNode
 NESTING_LIMIT = 32
 TENSOR_LIMIT = 2_000_000
 NAMES_LIMIT = 2**28
+COMPLEX_MARK = " with complex "
 
 
 def is_control(name: str) -> bool:
@@ -33,6 +34,11 @@ def controls(names: Iterable[str]) -> tuple[str, ...]:
 def tensor_name(name: str) -> str:
     """A node's first result goes by the node's own name."""
     return name.removesuffix(":0")
+
+
+def complex_name(op_type: str, *attributes: str) -> str:
+    """That of an op where these attributes are complex dtypes."""
+    return op_type + COMPLEX_MARK + " and ".join(attributes)
 
 
 def make(op_type: str, output: str, inputs: Iterable[str] = (), **attributes: Any) -> ForeignNode:

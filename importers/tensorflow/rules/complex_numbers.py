@@ -13,7 +13,7 @@ from samediff.graph.variable import SDVariable
 from samediff.importers.formats import TENSORFLOW
 from samediff.importers.rules import Known, plain_rule
 from samediff.importers.settings import integers
-from samediff.importers.tensorflow.complex_numbers import complex_name
+from samediff.importers.tensorflow.nodes import complex_name
 
 # Their rules have to be there before they are extended.
 from samediff.importers.tensorflow.rules import elementwise, indexing, reductions, shapes, slices  # noqa: F401
