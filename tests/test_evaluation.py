@@ -85,6 +85,12 @@ def test_roc(labels):
     close(coarse.auc, metrics.roc_auc_score(TRUTHS, np.floor(SCORES * 8)))
 
 
+def test_a_score_on_a_threshold_counts_for_it():
+    hundredths = np.arange(101) / 100  # 0.29 * 100 is below 29.
+    curve = ROC(steps=100).update(np.arange(101) % 2, hundredths).curve()
+    assert curve.thresholds[1:].tolist() == hundredths[::-1].tolist()
+
+
 def test_roc_of_one_vector_of_logits():
     close(
         ROC().update(CLASSES == 0, LOGITS[:, 0]).auc,

@@ -63,14 +63,14 @@ class ROC(Evaluation[_Pieces]):
             return [(predictions, holds, ~holds)]
         require_probabilities(predictions)
         shape = self.steps + 1, columns
-        cells = (predictions * self.steps).astype(int) * columns + np.arange(columns)
+        thresholds = np.arange(self.steps + 1) / self.steps
+        reached = np.searchsorted(thresholds, predictions, "right") - 1
+        cells = reached * columns + np.arange(columns)
         positives, negatives = (
             np.bincount(cells[kind], minlength=shape[0] * columns).reshape(shape)
             for kind in (holds, ~holds)
         )
-        return [
-            (np.broadcast_to(np.linspace(0, 1, shape[0])[:, None], shape), positives, negatives)
-        ]
+        return [(np.broadcast_to(thresholds[:, None], shape), positives, negatives)]
 
     def combine(self, first: _Pieces, second: _Pieces) -> _Pieces:
         if self.steps is None:
