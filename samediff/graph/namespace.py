@@ -43,7 +43,8 @@ class Namespace:
 def _absence(namespace: Namespace, name: str) -> str:
     """A message that offers near names from all namespaces, as an op is often in another."""
     places: dict[str, set[str]] = defaultdict(set)
-    for holder in (namespace, *Namespace.__subclasses__()):
+    holders: list[Namespace | type[Namespace]] = [namespace, *Namespace.__subclasses__()]
+    for holder in holders:
         for member in dir(holder):
             if not member.startswith("_"):
                 places[member].add(f"{holder._written_as}.{member}")

@@ -123,7 +123,7 @@ class GraphWriter:
             }
         except SameDiffError as error:
             raise error.at(node.declared) from None
-        fields = {
+        fields: dict[str, Json] = {
             "op": self.encoder.op(node.op),
             "inputs": [numbers[variable] for variable in node.inputs],
             "attributes": attributes,

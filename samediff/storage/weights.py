@@ -62,11 +62,11 @@ def load_weights(graph: NamedGraph, path: str | os.PathLike[str], *, strict: boo
                 "pass strict=False to load what matches"
             )
         # All is checked before anything is assigned.
-        buffers = {name: _dtype_to_read(entry, weights[name]) for name, entry in matched.items()}
+        dtypes = {name: _dtype_to_read(entry, weights[name]) for name, entry in matched.items()}
         start = file.tell()
         for name, entry in matched.items():
             file.seek(start + entry.start)
-            array: Array = np.empty(entry.shape, buffers[name])
+            array: Array = np.empty(entry.shape, dtypes[name])
             graph.write(weights[name], safetensors.read_into(file, array))
     return LoadedWeights(list(matched), missing, unexpected)
 
