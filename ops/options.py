@@ -1,4 +1,4 @@
-"""Checks of the values that an op is given, other than its tensors."""
+"""Checks of an op's arguments that need no shapes."""
 
 import math
 from collections.abc import Sequence
