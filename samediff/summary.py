@@ -11,6 +11,7 @@ from samediff.graph.variable import SDVariable, VariableType
 
 _MOST_LINES_SHOWN = 80
 _MOST_NAMES = 4
+_WIDEST = 64, 40  # One long name or type must not pad all rows.
 
 
 class Text(str):
@@ -91,7 +92,9 @@ def summarize(
         ("name", "type", "from"),
         *((printable(v.name), str(v.type), source(v)) for v in shown),
     ]
-    name_width, type_width = (max(len(row[column]) for row in rows) for column in (0, 1))
+    name_width, type_width = (
+        min(max(len(row[column]) for row in rows), most) for column, most in enumerate(_WIDEST)
+    )
     lines = [f"{name:{name_width}}  {type:{type_width}}  {made}" for name, type, made in rows]
     count = _elements(variables, VariableType.VARIABLE)
     trainable = sum(v.variable_type is VariableType.VARIABLE for v in variables)

@@ -151,7 +151,7 @@ class Trainer:
         twin = copy.deepcopy(self)  # Declaring a step makes updater state, which would be saved.
         tuning, (loss, updates) = twin.optimizer.tuning, twin._declare_step(names)
         settings = dict(zip(tuning.fed, tuning.feeds(self.steps, self.epochs), strict=True))
-        by_name = dict(zip(names, values, strict=True))
+        by_name = None if feeds is None else dict(zip(names, values, strict=True))
         return explain_step(twin._runner, by_name, loss, updates, settings)
 
     def step(self, fed: tuple[Any, ...], values: tuple[Any, ...]) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import attrs
@@ -12,6 +12,7 @@ import attrs
 from samediff.errors import VariableNotFoundError, suggest
 from samediff.graph.node import Node
 from samediff.graph.subgraph import Subgraph
+from samediff.graph.types import as_integer
 from samediff.graph.variable import SDVariable, VariableType
 from samediff.graph.walk import ancestors
 from samediff.ops.control.loops import while_op
@@ -102,7 +103,9 @@ def items_for(
         if item := found.get(output):
             item.is_output = True
     while bodies and len(items) < _MOST_ITEMS_WITH_BODIES:
-        items += _opened(bodies.popleft(), bodies)
+        owner = bodies[0].owner
+        while bodies and bodies[0].owner is owner:
+            items += _opened(bodies.popleft(), bodies)
     return items
 
 
@@ -172,10 +175,12 @@ def _opened(body: _Body, bodies: deque[_Body]) -> list[Item]:
     return items
 
 
-def _roles(node: Node, body: Subgraph) -> Mapping[int, str]:
+def _roles(node: Node, body: Subgraph) -> dict[int, str]:
     """What the parameters that change from pass to pass are called, by position."""
-    carried = len(body.results) if node.op is while_op else node.attributes.get("carried", 0)
-    return dict(enumerate(["state"] * carried + ["row"] * node.attributes.get("scanned", 0)))
+    carried, scanned = (as_integer(node.attributes.get(n, 0), n) for n in ("carried", "scanned"))
+    carried = len(body.results) if node.op is while_op else carried
+    changing = range(min(carried + scanned, len(body.parameters)))
+    return {position: "state" if position < carried else "row" for position in changing}
 
 
 def within(items: Sequence[Item], scope: str) -> list[Item]:

@@ -18,7 +18,7 @@ from samediff.viz.diagram import diagram_of
 from samediff.viz.items import items_for, within
 from samediff.viz.svg import as_svg
 
-_MOST_SHOWN_UNASKED = 20_000  # Variables.
+_MOST_SHOWN_UNASKED = 100_000  # Variables.
 
 
 @attrs.frozen(repr=False)

@@ -12,7 +12,7 @@ from samediff.backends.outline import Outline
 from samediff.backends.runner import Runner, split_feeds
 from samediff.errors import FeedError, GraphError, ShapeError
 from samediff.graph.node import Node
-from samediff.graph.variable import Feeds, SDVariable, VariableType
+from samediff.graph.variable import Feeds, SDVariable
 from samediff.graph.walk import ancestors, nodes_for
 from samediff.summary import Text, listed
 from samediff.viz import plan_text
@@ -68,16 +68,15 @@ def _explain(
     *,
     training: bool,
 ) -> Plan:
-    graph, (names, values) = runner.graph, split_feeds(feeds)
-    fed = graph.resolve_all(names)
-    is_fed = {*fed, *settings, graph.draws.key}.__contains__
-    used = [v for v in ancestors([*outputs, *updates.values()], is_fed) if not is_fed(v)]
-    needed = {v for v in used if v.variable_type is VariableType.PLACEHOLDER}
-    unfed = [variable for variable in graph.variables if variable in needed]
-    assumed = {v: _stand_in(v) for v in unfed if not v.type.is_optional}
-    note = f"open sizes taken as {_ASSUMED_SIZE}"
-    has_guessed = any(not isinstance(size, int) for v in assumed for size in v.sizes)
-    fed, values = [*fed, *assumed], (*values, *assumed.values())
+    graph, results = runner.graph, [*outputs, *updates.values()]
+    if feeds is None:
+        assumed = [v for v in graph.placeholders_for(results) if not v.type.is_optional]
+        feeds = {placeholder: _stand_in(placeholder) for placeholder in assumed}
+        has_guessed = any(not isinstance(size, int) for v in assumed for size in v.sizes)
+    else:
+        has_guessed = False
+    names, values = split_feeds(feeds)
+    fed, note = graph.resolve_all(names), f"open sizes taken as {_ASSUMED_SIZE}"
     program = runner.program([*fed, *settings], outputs, updates, training=training)
     try:
         outline, arrays = runner.lock.reading(program.outline, (*values, *settings.values()))
@@ -90,7 +89,8 @@ def _explain(
     shapes = [f"{v.name} {'(list)' if v.type.element else a.shape}" for v, a in given.items()]
     title += f" on {runner.backend.name}{', for ' * bool(shapes)}{listed(shapes)}"
     title += f" ({note})" * has_guessed
-    declared = set(graph.variables)
+    declared, is_fed = set(graph.variables), set(fed).__contains__
+    used = (variable for variable in ancestors(results, is_fed) if not is_fed(variable))
     held = {v: v.stored.nbytes for v in used if v.stored is not None}
     state = sum(held.pop(v, 0) for v in updates if v not in declared)
     memory = _memory(outline, sum(a.nbytes for a in given.values()), sum(held.values()), state)

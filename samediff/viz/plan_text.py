@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from samediff.backends.outline import Part
@@ -91,10 +91,20 @@ def _primitive(node: Node) -> str:
 
 
 def _names(nodes: Sequence[Node], updated: Mapping[Node, str]) -> str:
-    def name(node: Node) -> str:
+    """A scope that several share is written once, as in "layer/{add, tanh}"."""
+    by_role: dict[str, dict[str, None]] = defaultdict(dict)
+    for node in nodes:
         if node.declared in updated:
-            return f"update({updated[node.declared]})"
-        own = node.declared.outputs[0].name
-        return f"grad({own})" if node.is_gradient else own
+            by_role["update({})"][updated[node.declared]] = None
+        else:
+            by_role["grad({})" if node.is_gradient else "{}"][node.declared.outputs[0].name] = None
+    return ", ".join(role.format(_factored([*names])) for role, names in by_role.items())
 
-    return listed([*dict.fromkeys(map(name, nodes))], _MOST_NAMES)
+
+def _factored(names: Sequence[str]) -> str:
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False)
+    shared = itertools.takewhile(lambda level: len(set(level)) == 1, levels)
+    scope = "".join(f"{level[0]}/" for level in shared)
+    if len(names) == 1 or not scope.strip("/"):
+        return listed(names, _MOST_NAMES)
+    return f"{scope}{{{listed([name.removeprefix(scope) for name in names], _MOST_NAMES)}}}"
