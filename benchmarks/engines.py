@@ -1,15 +1,15 @@
 """One Adam step of a workload on one engine, fed from NumPy and with the loss read back.
 
-Usage: python -m benchmarks.engines ENGINE WORKLOAD. Each peer gets its fastest form: fused Adam,
-donated buffers, trusted inputs.
+Usage: python -m benchmarks.engines ENGINE WORKLOAD [DTYPE]. Each peer gets its fastest form: fused
+Adam, donated buffers, trusted inputs.
 """
 
 # ruff: noqa: PLC0415 - a process imports only the engine that it times
 
-import json
 import os
 import re
 import sys
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import operations
-from benchmarks.harness import Result, median_ms
+from benchmarks.harness import Result, median_ms, print_result
 from benchmarks.workloads import Tensors, Workload, build
 
 RATE = 1e-3
@@ -57,6 +57,7 @@ def jax_engine(work: Workload) -> Engine:
     import jax
     import jax.numpy as jnp
 
+    jax.config.update("jax_enable_x64", work.dtype == "float64")
     f = operations.for_jax()
 
     @partial(jax.jit, donate_argnums=(0, 1))
@@ -83,9 +84,9 @@ def tensorflow_engine(work: Workload, xla: bool = False) -> Engine:
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     import tensorflow as tf
 
-    f = operations.for_tensorflow()
+    f, number = operations.for_tensorflow(), work.dtype.type
     p, m, v = ({name: tf.Variable(a * k) for name, a in work.parameters.items()} for k in (1, 0, 0))
-    t = tf.Variable(0.0)
+    t = tf.Variable(0.0, dtype=work.dtype)
 
     def update(batch: Tensors) -> Any:
         loss, now = work.loss(f, p, batch), t.assign_add(1.0)
@@ -96,9 +97,9 @@ def tensorflow_engine(work: Workload, xla: bool = False) -> Engine:
                 v=v[name].handle,
                 beta1_power=0.9**now,
                 beta2_power=0.999**now,
-                lr=RATE,
-                beta1=0.9,
-                beta2=0.999,
+                lr=number(RATE),
+                beta1=number(0.9),
+                beta2=number(0.999),
                 epsilon=1e-8 * tf.sqrt(1 - 0.999**now),  # It is added before the correction.
                 grad=tf.convert_to_tensor(g),
             )
@@ -109,7 +110,7 @@ def tensorflow_engine(work: Workload, xla: bool = False) -> Engine:
 
 
 def pytensor_engine(work: Workload) -> Engine:
-    os.environ["PYTENSOR_FLAGS"] = "floatX=float32,mode=NUMBA"
+    os.environ["PYTENSOR_FLAGS"] = f"floatX={work.dtype},mode=NUMBA"
     import pytensor
     import pytensor.tensor as pt
 
@@ -118,7 +119,7 @@ def pytensor_engine(work: Workload) -> Engine:
         {name: pytensor.shared(a * k, shape=a.shape) for name, a in work.parameters.items()}
         for k in (1, 0, 0)
     )
-    t = pytensor.shared(np.float32(0))
+    t = pytensor.shared(work.dtype.type(0))
     batch = {
         name: pt.tensor(name, dtype=a.dtype.name, shape=a.shape) for name, a in work.batch.items()
     }
@@ -164,19 +165,22 @@ ENGINES: dict[str, Callable[[Workload], Engine]] = {
 def first_steps(work: Workload, engine: Engine) -> Result:
     """What shows that an engine computes the same as the others."""
     step, read = engine
-    losses = [step() for _ in range(5)]
+    losses, ready = [step()], time.perf_counter()
+    losses += [step() for _ in range(4)]
     # Softmax ignores a key's bias, so Adam moves that by rounding errors alone.
     learned = {name: v for name, v in work.parameters.items() if not re.match(r"key\d+_bias", name)}
     return {
+        "ready": ready,
         "losses": losses,
         "moved": [float(np.linalg.norm(read(n) - v)) for n, v in learned.items()],
     }
 
 
-def main(name: str, workload: str) -> None:
-    work = build(workload)
+def main(name: str, *workload: str) -> None:
+    work, start = build(*workload), time.perf_counter()
     engine = ENGINES[name](work)
-    print(json.dumps(first_steps(work, engine) | {"ms": median_ms(engine[0])}))
+    checks = first_steps(work, engine)
+    print_result(checks | {"first": checks["ready"] - start, "ms": median_ms(engine[0])})
 
 
 if __name__ == "__main__":

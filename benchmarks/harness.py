@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ KEEP_MEMORY = {
 }
 
 
-def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
+def _times_ms(call: Callable[[], object], seconds: float) -> list[float]:
     """After warming up for a third of that time."""
     for duration in (seconds / 3, seconds):
         times: list[float] = []
@@ -28,8 +29,23 @@ def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
         while time.perf_counter() < stop or len(times) < 5:
             start = time.perf_counter()
             call()
-            times.append(time.perf_counter() - start)
-    return 1e3 * float(np.median(times))
+            times.append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def median_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
+    return float(np.median(_times_ms(call, seconds)))
+
+
+def mean_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
+    """For where the pauses count."""
+    return float(np.mean(_times_ms(call, seconds)))
+
+
+def print_result(result: Result) -> None:
+    """For `in_process` to read, with the most memory that this process has held."""
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    print(json.dumps(result | {"megabytes": peak}))
 
 
 def in_process(module: str, *arguments: str, **environment: str) -> Result | None:
@@ -66,10 +82,9 @@ def report(
     ratio = float(
         np.min([ms for engine, ms in times.items() if engine != "samediff"]) / times["samediff"]
     )
-    print(
-        f"{name}: {ratio:.2f}x | " + " | ".join(f"{e} {ms:.3g} ms" for e, ms in times.items()),
-        flush=True,
-    )
+    held = {e: f", {r['megabytes']:.0f} MB" for e, r in runs.items() if r and "megabytes" in r}
+    cells = (f"{engine} {ms:.3g} ms{held.get(engine, '')}" for engine, ms in times.items())
+    print(f"{name}: {ratio:.2f}x", *cells, sep=" | ", flush=True)
     return ratio
 
 

@@ -1,12 +1,11 @@
 """Time pretrained ONNX models: inference beside ONNX Runtime, and fine-tuning beside PyTorch.
 
-A time counts only if the results agree. In brackets is the time from loading to the first result.
+A time counts only if the results agree.
 """
 
 # ruff: noqa: PLC0415 - a process imports only the engine that it times
 
 import argparse
-import json
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +14,14 @@ from typing import Any
 import numpy as np
 import platformdirs
 
-from benchmarks.harness import Result, best_of_both_allocators, median_ms, report, summarize
+from benchmarks.harness import (
+    Result,
+    best_of_both_allocators,
+    median_ms,
+    print_result,
+    report,
+    summarize,
+)
 
 RATE = 2e-5
 
@@ -135,14 +141,13 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.measure:
         job, engine, path = arguments.measure
-        print(json.dumps(JOBS[job][2](engine, path)))
+        print_result(JOBS[job][2](engine, path))
         return
     ratios, timed = [], partial(best_of_both_allocators, "benchmarks.models", "--measure")
     for job in arguments.jobs or JOBS:
         peer, path = JOBS[job][0], JOBS[job][1]()
         runs = {engine: timed(job, engine, path) for engine in (peer, "samediff")}
-        firsts = ", ".join(f"{run['first']:.1f} s" for run in runs.values() if run)
-        ratios.append(report(f"{job} ({firsts})", runs, agree))
+        ratios.append(report(job, runs, agree))
     summarize(ratios)
 
 

@@ -112,7 +112,7 @@ def for_tensorflow() -> SimpleNamespace:
         return tf.nn.bias_add(tf.nn.conv2d(x, tf.transpose(kernel, (2, 3, 1, 0)), 1, "SAME"), bias)
 
     def last_output(x: Any, w_input: Any, w_hidden: Any, bias: Any) -> Any:
-        h = c = tf.zeros((x.shape[0], w_hidden.shape[1]))
+        h = c = tf.zeros((x.shape[0], w_hidden.shape[1]), x.dtype)
         for driven in tf.unstack(tf.einsum("btf,gf->tbg", x, w_input) + bias):
             i, f, g, o = tf.split(driven + tf.matmul(h, w_hidden, transpose_b=True), 4, 1)
             c = tf.sigmoid(f) * c + tf.sigmoid(i) * tf.tanh(g)

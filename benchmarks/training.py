@@ -23,11 +23,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"by default, all of {', '.join(SIZES)}")
     parser.add_argument("--peers", nargs="+", choices=ENGINES, default=list(ENGINES))
+    parser.add_argument("--dtype", choices=["float32", "float64"], default="float32")
     arguments = parser.parse_args()
     engines, ratios = dict.fromkeys(["torch", *arguments.peers, "samediff"]), []
     for name in arguments.workloads or SIZES:
         able = [e for e in engines if e != "pytensor" or name.startswith(DENSE)]
-        runs = {e: best_of_both_allocators("benchmarks.engines", e, name) for e in able}
+        runs = {
+            e: best_of_both_allocators("benchmarks.engines", e, name, arguments.dtype) for e in able
+        }
         ratios.append(report(name, runs, agree))
     summarize(ratios)
 

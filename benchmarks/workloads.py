@@ -16,6 +16,10 @@ class Workload(NamedTuple):
     batch: Arrays
     loss: Callable[[Any, Tensors, Tensors], Any]
 
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return next(iter(self.parameters.values())).dtype
+
 
 def weight(rng: np.random.Generator, outputs: int, *inputs: int) -> NDArray[Any]:
     return (rng.standard_normal((outputs, *inputs)) / np.sqrt(np.prod(inputs))).astype("float32")
@@ -148,6 +152,7 @@ SIZES: dict[str, tuple[Any, ...]] = {
     "chain": (chain, 2048, 1024),
     "mlp-small-odd": (mlp, 23, [41, 75, 53, 7], "tanh"),
     "mlp-mnist-odd": (mlp, 101, [617, 450, 301, 26], "relu"),
+    "mlp-wide-odd": (mlp, 389, [1201, 1777, 1531, 37], "relu"),
     "cnn-odd": (cnn, 37, 27, [2, 19, 45, 70]),
     "lstm-odd": (lstm, 45, 37, 29, 90),
     "transformer-odd": (transformer, 11, 47, 90, 3, 3, 301),
@@ -156,7 +161,13 @@ SIZES: dict[str, tuple[Any, ...]] = {
 }
 
 
-def build(name: str) -> Workload:
+def build(name: str, dtype: str = "float32") -> Workload:
     make, *sizes = SIZES[name]
-    workload: Workload = make(np.random.default_rng(0), *sizes)
-    return workload
+    parameters, batch, loss = make(np.random.default_rng(0), *sizes)
+
+    def converted(arrays: Arrays) -> Arrays:
+        return {
+            k: a.astype(dtype, copy=False) if a.dtype.kind == "f" else a for k, a in arrays.items()
+        }
+
+    return Workload(converted(parameters), converted(batch), loss)
