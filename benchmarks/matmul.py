@@ -1,4 +1,4 @@
-"""Time matrix products beside NumPy's OpenBLAS, on the host's vectors and with both held to AVX2."""
+"""Time matrix products beside OpenBLAS, on the host's vectors and with both held to AVX2."""
 
 import sys
 

@@ -16,6 +16,7 @@ from samediff.graph.signature import Operand
 from samediff.graph.sizes import Shape, typical
 from samediff.graph.types import TensorType
 from samediff.graph.variable import SDVariable
+from samediff.ops.primitives import winograd
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.depthwise import is_depthwise, sum_of_taps, sum_over_places
 from samediff.ops.primitives.patch_products import Products
@@ -103,11 +104,21 @@ def convolve(x: Operand, kernel: Operand, geometry: Geometry) -> SDVariable:
     x.graph.facts.equal(x.sizes[0], 1)
     if is_depthwise(geometry, kernel.sizes):
         return sum_of_taps(x, kernel, geometry)
+    if _goes_by_tiles(x, kernel.sizes, geometry):
+        stored = winograd.convolve_by_tiles(geometry.to_memory(x), kernel, geometry.padding)
+        return geometry.from_memory(stored)
     products = Products.of(
         geometry, x.sizes, kernel.sizes, in_place=x.graph.root.convolves_in_place
     )
     shape = geometry.result_shape(x.sizes, kernel.sizes)
     return products.tensor(products.multiply(products.filters(kernel), products.columns(x)), shape)
+
+
+def _goes_by_tiles(x: SDVariable, kernel: Shape, geometry: Geometry) -> bool:
+    """Only generated code gains, as it transforms a tile in one pass."""
+    graph = x.graph.root
+    images = tuple(map(graph.facts.resolve, x.sizes))
+    return graph.convolves_in_place and winograd.pays(geometry, images, kernel)
 
 
 @convolve.infers
@@ -150,6 +161,9 @@ def convolve_for_kernel(x: Operand, y: Operand, geometry: Geometry, shape: Shape
     """The adjoint of `convolve` in its kernel, which has the shape."""
     if geometry.channels_last and is_depthwise(geometry, shape):
         return sum_over_places(x, y, geometry, shape)
+    if _goes_by_tiles(x, shape, geometry):
+        x, y = map(geometry.to_memory, (x, y))
+        return winograd.kernel_gradient_by_tiles(x, y, geometry.padding)
     # The gradient of each slice should take no more room than its patches.
     least, in_place = typical(shape[0]) // geometry.groups, x.graph.root.convolves_in_place
     products = Products.of(geometry, x.sizes, shape, least, in_place=in_place)

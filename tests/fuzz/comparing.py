@@ -15,6 +15,7 @@ from samediff.autodiff.gradients import is_structural_zero
 from samediff.backends import interpreter
 from samediff.compiler import lowering, rewrites
 from samediff.graph.dtypes import FLOATS
+from samediff.ops.primitives import winograd
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
 _NOISY_RUNS = 24
@@ -47,6 +48,17 @@ def without_rewrites(run, backend, expected):
         if not any(np.isnan(a).any() for o in outcomes if isinstance(o, list) for a in o):
             break
     return outcomes
+
+
+def with_tiles_if_finite(run, *arguments):
+    """A convolution by tiles may give NaN for an infinity, so such a program is run without."""
+    with mock.patch.object(winograd, "_places", wraps=winograd._places) as tiling:
+        outcomes = run(*arguments)
+    floats = (a for o in outcomes if isinstance(o, list) for a in o if a.dtype in FLOATS)
+    if not tiling.called or all(np.isfinite(a).all() for a in floats):
+        return outcomes
+    with mock.patch.object(winograd, "pays", return_value=False):
+        return run(*arguments)
 
 
 def attempt(function, *arguments):

@@ -4,7 +4,7 @@ import numpy as np
 
 from samediff import SameDiffError
 from tests.fuzz import guards, runs, steps
-from tests.fuzz.comparing import require_agreement, without_rewrites
+from tests.fuzz.comparing import require_agreement, with_tiles_if_finite, without_rewrites
 from tests.fuzz.control_steps import control
 from tests.fuzz.programs import SIZES, Program
 from tests.fuzz.smooth_steps import smooth
@@ -56,8 +56,10 @@ def check(seed, backend, longest=8):
     except SameDiffError:
         return "refused"
     with guards.guarded(edge):
-        found = {backend: run(backend)}
-        found[f"{plain_backend} without rewrites"] = without_rewrites(run, plain_backend, expected)
+        found = {backend: with_tiles_if_finite(run, backend)}
+        found[f"{plain_backend} without rewrites"] = with_tiles_if_finite(
+            without_rewrites, run, plain_backend, expected
+        )
     if run_with_fixed_sizes and p.chance():
         found["numpy with fixed sizes"] = run_with_fixed_sizes(expected)
     took_noise = [

@@ -212,6 +212,8 @@ def sliding(p):
         "padding": p.choose(0, 1, "same", "same_lower", each((0, 1), (1, 0), (2, 1))),
         "channels_last": is_last,
     }
+    if rank == 2 and channels >= 16 and p.chance():  # As a convolution by tiles needs them.
+        size, options = (3, 3), options | {"stride": 1, "dilation": 1}
     kind = p.choose("conv", "conv", "conv", "conv_transpose", "max_pool", "avg_pool")
     name = f"{kind}{rank}d"
     if "pool" in kind:

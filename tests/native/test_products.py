@@ -50,6 +50,44 @@ def test_patches_are_read_in_place(images, kernel, stride):
     assert_close(sd.gradients(y, weights, own)[0].eval({fed: x}), slope, 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("images", "filters", "padding"),
+    [((3, 16, 9, 8), 17, 1), ((1, 20, 17, 19), 16, 0), ((2, 33, 6, 7), 18, (2, 0))],
+)
+def test_convolutions_by_tiles(images, filters, padding, kernels):
+    x, w = normal(*images), normal(filters, images[1], 3, 3)
+    padded = np.pad(x, [(0, 0), (0, 0), *((p, p) for p in np.broadcast_to(padding, 2))])
+    expected = np.array([[correlate(image, f, "valid")[0] for f in w] for image in padded])
+    found = []
+    for backend in ("numpy", "native"):
+        sd = SameDiff(backend, dtype="float64")
+        fed, weights = sd.placeholder("x", (None, *images[1:])), sd.var("w", w)
+        y = sd.cnn.conv2d(fed, weights, padding=padding)
+        found.append(sd.compile([fed], [y, *sd.gradients(y * y, [fed, weights])])(x))
+    assert kernels[-1].count("matmul") == 3 * 16
+    for ours, reference in zip(found[1], [expected, *found[0][1:]], strict=True):
+        assert_close(ours, reference, 1e-9)
+
+
+def test_tiles_keep_a_nan_to_the_windows_that_hold_it():
+    sd, x = SameDiff("native"), normal(1, 16, 16, 16).astype("float32")
+    x[0, 3, 6, 9] = np.nan
+    y = sd.cnn.conv2d(x, normal(16, 16, 3, 3).astype("float32"), padding=1).eval()
+    assert np.isnan(y[0, :, 5:8, 8:11]).all()
+    assert np.isnan(y).sum() == 16 * 9
+
+
+def test_parts_are_computed_where_they_are_joined(kernels):
+    sd, x = SameDiff("native", dtype="float64"), normal(5, 16)
+    fed = sd.placeholder("x", (None, 16))
+    shared = sd.math.sin(fed)
+    pair = sd.concat([fed * 2, shared + 1], 1)
+    y = sd.stack([pair, sd.concat([shared, fed - 3], 1)], 1)
+    rows = [np.hstack([x * 2, np.sin(x) + 1]), np.hstack([np.sin(x), x - 3])]
+    assert_close(y.eval({fed: x}), np.stack(rows, 1), 1e-12)
+    assert kernels[-1] == ["loop", "loop"]  # The formulas, and a copy of what has two uses.
+
+
 def network(backend, side):
     sd = SameDiff(backend, seed=0, dtype="float64")
     h = sd.placeholder("x", (None, 2, side, side))

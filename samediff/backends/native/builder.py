@@ -32,6 +32,8 @@ _LEAST_ROW = 8  # Shorter ones are not worth sorting.
 
 
 class TaskBuilder(Builder[Work]):
+    computes_parts_in_place = True
+
     def __init__(
         self,
         views: Mapping[SDVariable, View],

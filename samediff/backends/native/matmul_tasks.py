@@ -224,7 +224,7 @@ class Product:
         cuts_images = a.is_transposed == (self._cut == "k")
         count, stride = a.images if a.images and cuts_images else (whole, 0)
         each = 0 if count == 0 else whole // count
-        has_images = stride != 0 and count * each == whole and typical(each) >= _LEAST_BLOCK
+        has_images = stride != 0 and count * each == whole
         if self._cut == "k":
             if not has_images:
                 (count, *inner), stride = a.depth.shape, a.depth.strides[0]
@@ -239,5 +239,7 @@ class Product:
         by_rows = _Way(axis, (0 if counts_rows else a.rows.strides[0], 0, n), 1, counts_rows)
         fits = is_cached and self._bytes(stride + each * n) <= _MOST_IMAGE_BYTES
         if has_images and fits and count * stride == a.buffer.size:
-            return [_Way(Axis(count), (stride, 0, each * n), each), by_rows]
+            least = ceil_divide(_LEAST_BLOCK, max(typical(each), 1))
+            by_images = _Way(Axis(count, 1, least), (stride, 0, each * n), each)
+            return [by_images, by_rows] if least == 1 else [by_rows, by_images]
         return [by_rows]

@@ -6,7 +6,7 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Generic
 
-from samediff.backends.regions import in_place
+from samediff.backends.regions import in_place, placement
 from samediff.backends.regions.buffers import Block, Buffer, View, W
 from samediff.backends.regions.loops import Indexing, Instruction, Loop
 from samediff.compiler.fusion import Fused, fuse, iterated_shape
@@ -31,11 +31,14 @@ class Builder(abc.ABC, Generic[W]):
     inputs. With `protects`, no input is overwritten if the run stops.
     """
 
+    computes_parts_in_place: ClassVar[bool] = False
+
     def __init__(self, views: Mapping[SDVariable, View], *, protects: bool) -> None:
         self.views = dict(views)
         self.block: Block[W] = Block()
         self.protects = protects
         self._repeating: set[SDVariable] = set()
+        self._places: dict[SDVariable, View] = {}
         self._given = {view.buffer for view in views.values()}
 
     @classmethod
@@ -59,7 +62,10 @@ class Builder(abc.ABC, Generic[W]):
     ) -> Block[W]:
         """Write each variable to its buffer. Those of `updates` also hold inputs."""
         results = [variable for variable, _ in (*outputs, *updates)]
-        for item in fuse(nodes_for(results, self.views.__contains__), results):
+        nodes = nodes_for(results, self.views.__contains__)
+        if self.computes_parts_in_place:
+            self._places = placement.places(nodes, results)
+        for item in fuse(nodes, results):
             start = len(self.block.work)
             if isinstance(item, Fused):
                 self._fused(item)
@@ -109,6 +115,11 @@ class Builder(abc.ABC, Generic[W]):
         self.views[variable] = View.new(variable.dtype, variable.sizes)
         return self.views[variable]
 
+    def _room(self, variable: SDVariable) -> View:
+        """As `new`, for work that can write at any strides."""
+        self.views[variable] = self._places.get(variable) or self.new(variable)
+        return self.views[variable]
+
     def copied(self, source: View) -> View:
         result = View.new(source.buffer.dtype, source.layout.shape)
         self.add(Loop.copying(source, result))
@@ -142,21 +153,19 @@ class Builder(abc.ABC, Generic[W]):
                 values[node.output] = loop.compute(node, operands)
         for variable in group.stored:
             assert variable.node
-            view = spread(self.new(variable), variable.node)
             if variable in reduced:
+                view = spread(self.new(variable), variable.node)
                 loop.store(view, reduced[variable], variable.node.attributes["kind"])
             else:
-                loop.store(view, values[variable])
+                view = spread(self._room(variable), variable.node)
+                loop.store(view, values[variable], is_piece=variable in self._places)
         self.add(loop)
 
     def _join(self, node: Node) -> None:
-        axis, parts = node.attributes["axis"], [*map(self.view, node.inputs)]
-        result, rank = self.new(node.output), node.output.rank
-        lengths = (part.layout.shape[axis] for part in parts)
-        for part, start in zip(parts, node.output.graph.facts.starts(lengths), strict=True):
-            starts = with_size((0,) * rank, axis, start)
-            piece = result.laid_out(result.layout.windowed(starts, [1] * rank, part.layout.shape))
-            self.add(Loop.copying(part, piece, is_piece=True))
+        parts = [*map(self.view, node.inputs)]
+        for part, piece in zip(parts, placement.pieces(node, self._room(node.output)), strict=True):
+            if part.buffer is not piece.buffer:
+                self.add(Loop.copying(part, piece, is_piece=True))
 
     def _after(self, node: Node) -> None:
         x, signal = map(self.view, node.inputs)

@@ -79,7 +79,7 @@ class Loop:
     def copying(cls, source: View, destination: View, *, is_piece: bool = False) -> Loop:
         loop = cls(destination.layout.shape)
         value = loop.converted(loop.load(source), destination.buffer.dtype)
-        loop.operands.append(Operand(destination, value, True, is_piece=is_piece))
+        loop.store(destination, value, is_piece=is_piece)
         return loop
 
     @classmethod
@@ -115,8 +115,10 @@ class Loop:
         value: int,
         reduction: Reduction | None = None,
         indexing: Indexing | None = None,
+        *,
+        is_piece: bool = False,
     ) -> None:
-        self.operands.append(Operand(view, value, True, reduction, indexing))
+        self.operands.append(Operand(view, value, True, reduction, indexing, is_piece))
 
     def in_step(self) -> list[tuple[int, int]]:
         """Pairs of a loaded and a stored operand that could be the same memory."""
