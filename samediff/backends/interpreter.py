@@ -16,7 +16,7 @@ from samediff.backends.caching import remember
 from samediff.backends.conformity import taking_dtypes_of
 from samediff.backends.observing import span
 from samediff.backends.outline import Outline, Part, joined
-from samediff.backends.primitive_step import PrimitiveStep as _PrimitiveStep
+from samediff.backends.primitive_step import PrimitiveStep
 from samediff.compiler.partition import partition
 from samediff.compiler.scopes import PlannedBody
 from samediff.compiler.specialization import Computation, Specialization, specialize
@@ -257,7 +257,7 @@ class Schedule:
 
 def _step_for(node: Node, context: Context) -> Step:
     bodies = {k: _body(v, context) for k, v in node.attributes.items() if isinstance(v, Subgraph)}
-    return _PrimitiveStep(node, context.backend, bodies)
+    return PrimitiveStep(node, context.backend, bodies)
 
 
 def _body(body: Subgraph, context: Context) -> Step:

@@ -12,7 +12,7 @@ import numpy as np
 
 from samediff import SameDiffError
 from samediff.autodiff.gradients import is_structural_zero
-from samediff.backends import interpreter
+from samediff.backends.primitive_step import PrimitiveStep
 from samediff.compiler import lowering, rewrites
 from samediff.graph.dtypes import FLOATS
 from samediff.ops.primitives import winograd
@@ -71,7 +71,7 @@ def attempt(function, *arguments):
 
 @contextlib.contextmanager
 def _noise(rng):
-    bind = interpreter._PrimitiveStep.bind
+    bind = PrimitiveStep.bind
 
     def shaken(array, ulps):
         if array.dtype.kind != "f":
@@ -106,7 +106,7 @@ def _noise(rng):
 
         return noisy_run
 
-    with mock.patch.object(interpreter._PrimitiveStep, "bind", noisy_bind):
+    with mock.patch.object(PrimitiveStep, "bind", noisy_bind):
         yield
 
 
