@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from samediff.errors import counted, printable
@@ -11,6 +12,7 @@ from samediff.graph.variable import SDVariable, VariableType
 
 _MOST_LINES_SHOWN = 80
 _MOST_NAMES = 4
+_UNITS = "B", "kB", "MB", "GB"
 _WIDEST = 64, 40  # One long name or type must not pad all rows.
 
 
@@ -32,6 +34,15 @@ def listed(names: Sequence[str], most: int = _MOST_NAMES) -> str:
     if len(names) > most + 1:
         return f"{', '.join(names[:most])} and {len(names) - most:,} more"
     return ", ".join(names)
+
+
+def in_units(size: int) -> str:
+    power = min((len(str(size)) - 1) // 3, len(_UNITS) - 1)
+    return f"{size / 1000**power:,.{min(power, 1)}f} {_UNITS[power]}"
+
+
+def has_default_name(name: str, stem: str) -> bool:
+    return re.fullmatch(rf"{re.escape(stem)}(_\d+)?", name.rpartition("/")[2]) is not None
 
 
 def _elements(variables: Iterable[SDVariable], kind: VariableType) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -12,7 +11,7 @@ import numpy as np
 from samediff.autodiff.gradients import composite_gradient
 from samediff.errors import ArgumentError, counted
 from samediff.graph.variable import SDVariable
-from samediff.summary import weights_in
+from samediff.summary import has_default_name, weights_in
 from samediff.viz.folding import FEW_BOXES, fold
 from samediff.viz.items import Grouping, Item, Kind, Path
 
@@ -102,11 +101,7 @@ def _without_values(items: Sequence[Item]) -> tuple[list[Item], dict[Item, list[
 
 def _is_operand(item: Item) -> bool:
     """Whether it is a constant that was given in place of a variable."""
-    return item.kind is Kind.CONSTANT and _has_default_name(item.name, "constant")
-
-
-def _has_default_name(name: str, stem: str) -> bool:
-    return re.fullmatch(rf"{re.escape(stem)}(_\d+)?", name.rpartition("/")[2]) is not None
+    return item.kind is Kind.CONSTANT and has_default_name(item.name, "constant")
 
 
 def _arrows(box_of: Mapping[Item, Box]) -> list[Arrow]:
@@ -137,18 +132,21 @@ def _frames(path: Path, kind: Kind) -> Path:
 def _single(item: Item, held: Sequence[Item], around: Path) -> Box:
     variable, node = item.variable, item.variable.node
     scopes = [level.name for level in item.path[len(around) :] if level.grouping is Grouping.SCOPE]
-    title = "/".join([*scopes, item.name.rpartition("/")[2]])
+    title = "/".join([*scopes, _last_part(item.name)])
     shapes = ", ".join(map(_shape, node.outputs if node else [variable]))
     details, tip = [shapes], f"{item.name}: {variable.type}"
     if node:
         tip += f" = {node.op.op_name}({', '.join(operand.name for operand in item.operands)})"
         if node.is_gradient and node.source:
             tip += f", for the gradient of {node.source.outputs[0].name}"
-        if not _has_default_name(item.name, node.op.op_name):
-            both = f"{node.op.op_name} → {shapes}"
-            details = [both] if len(both) <= _SHORT_LINE else [node.op.op_name, shapes]
-        elif node.op is composite_gradient:
-            title = f"∇ {node.declared.outputs[0].name.rpartition('/')[2]}"
+        op = node.op.op_name
+        if node.op is composite_gradient:
+            op = f"∇ through {_last_part(node.declared.outputs[0].name)}"
+        if has_default_name(item.name, node.op.op_name):
+            title = op if node.op is composite_gradient else title
+        else:
+            both = f"{op} → {shapes}"
+            details = [both] if len(both) <= _SHORT_LINE else [op, shapes]
     if held and item.kind is not Kind.GRADIENT:
         word = "from" if item.kind is Kind.STATE else "with"
         details.append(f"{word} {', '.join(map(_value, held))}")
@@ -162,7 +160,7 @@ def _folded(members: Sequence[Item], held: Sequence[Item], path: Path) -> Box:
         [counted(ops, "op") if ops else counted(len(members), "variable"), *weights_in(values)]
     )
     read = {operand for item in members for operand in item.operands}
-    last = next((item for item in reversed(members) if item not in read), members[-1])
+    last = max(reversed(members), key=lambda item: (item.kind is Kind.OP, item not in read))
     title, details = path[-1].name, [size, f"→ {_shape(last.variable)}"]
     if path[-1].grouping is Grouping.RUN:
         title, details = _span(members[0].name, members[-1].name), [_census(members, 3), *details]
@@ -181,7 +179,7 @@ def _folded_gradient(members: Sequence[Item], path: Path) -> Box:
     tip = f"gradient of {name}: {_census(members)}" if name else _census(members)
     return Box(
         Kind.GRADIENT,
-        f"∇ {name}" if name else "seed",
+        f"∇ through {name}" if name else "seed",
         [size],
         tip,
         frames,
@@ -193,8 +191,12 @@ def _full_name(path: Path) -> str:
     return "/".join(level.name for level in path if level.name)
 
 
+def _last_part(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
 def _span(first: str, last: str) -> str:
-    return " … ".join(name.rpartition("/")[2] for name in dict.fromkeys([first, last]))
+    return " … ".join(map(_last_part, dict.fromkeys([first, last])))
 
 
 def _census(members: Sequence[Item], most: int | None = None) -> str:

@@ -10,10 +10,9 @@ from samediff.backends.outline import Part
 from samediff.errors import counted, printable
 from samediff.graph.node import Node
 from samediff.ops.primitives.reduce import reduce
-from samediff.summary import Text, listed
+from samediff.summary import Text, in_units, listed
 
 _MOST_NAMES = 5
-_UNITS = "B", "kB", "MB", "GB"
 _KIND_WIDTH = 15
 
 
@@ -22,15 +21,10 @@ def written(
 ) -> Text:
     sizes = {**{name: size for name, size in memory.items() if size}, "total": sum(memory.values())}
     lines = [title, *_census(parts), "", "memory"]
-    lines += (f"  {name:24}{_in_units(size):>9}" for name, size in sizes.items())
+    lines += (f"  {name:24}{in_units(size):>9}" for name, size in sizes.items())
     if parts:
         lines += "", *_lines(parts, updated, "")
     return Text("\n".join(map(printable, lines)))
-
-
-def _in_units(size: int) -> str:
-    power = min((len(str(size)) - 1) // 3, len(_UNITS) - 1)
-    return f"{size / 1000**power:,.{min(power, 1)}f} {_UNITS[power]}"
 
 
 def _all(parts: Sequence[Part]) -> Iterator[Part]:

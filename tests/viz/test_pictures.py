@@ -112,7 +112,9 @@ def test_gradients_have_a_colour_of_their_own_also_after_loading(tmp_path):
         assert len(fills[True]) == 1
         assert fills[True].isdisjoint(fills[False])
         assert len(titles(drawn)) - len(titles(drawn, "gradient")) == forward + 2
-        assert {("∇ loss", "∇ logits"), ("tanh", "∇ logits")} <= arrows(drawn)
+        assert {("∇ through loss", "∇ through logits"), ("tanh", "∇ through logits")} <= arrows(
+            drawn
+        )
 
 
 def test_scopes_fold_on_a_large_model():
@@ -120,10 +122,20 @@ def test_scopes_fold_on_a_large_model():
     sd.gradients("loss", sd.variables())
     drawn, blocks = sd.draw(), [f"block{i}" for i in range(20)]
     assert titles(drawn, "scope") == blocks
-    assert {f"∇ {block}" for block in blocks} <= set(titles(drawn, "gradient"))
+    assert {f"∇ through {block}" for block in blocks} <= set(titles(drawn, "gradient"))
     assert set(itertools.pairwise(["x", *blocks, "loss"])) <= arrows(drawn)
-    assert ("∇ block7", "∇ block6") in arrows(drawn)
+    assert ("∇ through block7", "∇ through block6") in arrows(drawn)
     assert total(drawn, "parameter", ["scope"]) == 80
+
+
+def test_a_folded_box_has_the_shape_of_its_last_op():
+    sd = SameDiff("numpy")
+    x = sd.placeholder("x", (7, 2))
+    with sd.name_scope("head"):
+        sd.nn.linear(-x, sd.var("w", [[1.0, 2.0]]), sd.var("b", [0.0])).rename("logits")
+    assert ["head", "1 op, 3 parameters", "→ (7, 2)"] in [
+        box.lines for box in boxes(sd.draw(depth=1))
+    ]
 
 
 def test_depth_and_scope():
