@@ -22,6 +22,7 @@ UNNAMED = ""
 
 _DAMAGE = (
     EOFError,
+    OSError,
     OverflowError,
     RuntimeError,
     SyntaxError,
@@ -37,8 +38,8 @@ def read(path: Path) -> dict[str, Array]:
     """Nothing is unpickled."""
     with path.open("rb") as file:
         head = file.read(HEAD_LENGTH)
-        file.seek(0)
         try:
+            file.seek(0)
             if head.startswith(npy.MAGIC_PREFIX):
                 return {UNNAMED: _read_array(file)}
             if not head.startswith(b"PK"):

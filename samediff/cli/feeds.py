@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
-import os
 from collections.abc import Sequence
+from os.path import exists, expanduser
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from samediff.front import SameDiff
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import SDVariable
 from samediff.graph.walk import ancestors
+from samediff.summary import listed
 
 _MOST_NAMED = 8
 
@@ -113,7 +114,7 @@ class Feeds:
         return None
 
     def _value(self, name: str, source: str) -> Any:
-        if not os.path.exists(source) and (literal := _literal(source)) is not None:  # noqa: PTH110
+        if not _exists(source) and (literal := _literal(source)) is not None:
             return literal
         arrays = self._arrays(Path(source))
         if (value := _take(arrays, self._sd[name])) is not None:
@@ -125,18 +126,27 @@ class Feeds:
 
 def _split(sd: SameDiff, argument: str) -> tuple[str | None, str]:
     """A tensor's name and its source. Either may hold "=", so it tries each place."""
-    places = (i for i, character in enumerate(argument) if character == "=")
-    # Shells expand "~" only at the start of a word.
-    pairs = [(argument[:i], os.path.expanduser(argument[i + 1 :])) for i in places]  # noqa: PTH111
-    named: list[tuple[str | None, str]] = [pair for pair in pairs if pair[0] in sd]
-    whole = [(None, argument)] if os.path.exists(argument) or not pairs else []  # noqa: PTH110
-    usable = [p for p in named if os.path.exists(p[1]) or _literal(p[1]) is not None] + whole  # noqa: PTH110
+    places = (i for i, letter in enumerate(argument) if letter == "=" and argument[:i] in sd)
+    # A shell leaves a "~" alone after most names.
+    named = [(argument[:i], expanduser(argument[i + 1 :])) for i in places]  # noqa: PTH111
+    usable: list[tuple[str | None, str]] = [
+        (name, source) for name, source in named if _exists(source) or _literal(source) is not None
+    ]
+    if _exists(argument) or "=" not in argument:
+        usable.append((None, argument))
     if len(usable) > 1:
         raise FeedError(f"{argument!r} can be read in several ways; give the file by its full path")
     if not (usable or named):
-        name = pairs[0][0]
-        raise FeedError(f"the model has no tensor named {name!r}{suggest(name, sd.inputs)}")
-    return (usable or named)[-1]
+        name = argument.rpartition("=")[0]
+        raise FeedError(
+            f"there is no file {argument}, and the model has no tensor named {name!r}"
+            f"{suggest(name, sd.inputs)}"
+        )
+    return usable[0] if usable else named[-1]
+
+
+def _exists(text: str) -> bool:
+    return exists(text)  # noqa: PTH110 - `Path.exists` fails for a value too long to be a name
 
 
 def _literal(text: str) -> Any:
@@ -157,6 +167,5 @@ def _take(arrays: dict[str, Array], variable: SDVariable) -> Any:
 
 
 def _listed(items: Sequence[SDVariable] | Sequence[str]) -> str:
-    names = [repr(item if isinstance(item, str) else item.name) for item in items[:_MOST_NAMED]]
-    more = f" and {len(items) - _MOST_NAMED} more" * (len(items) > _MOST_NAMED)
-    return ", ".join(names) + more or "none"
+    names = [repr(item if isinstance(item, str) else item.name) for item in items]
+    return listed(names, _MOST_NAMED) or "none"

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from samediff.cli import models
-from samediff.cli.printing import counted, print_json, print_table, type_text
+from samediff.cli.printing import print_json, print_table, type_text
+from samediff.errors import counted
 from samediff.front import SameDiff
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.variable import SDVariable, VariableType
@@ -17,6 +18,8 @@ from samediff.importers.allowance import blaming_the_model
 from samediff.importers.foreign import InputType
 from samediff.importers.options import Options
 from samediff.importers.survey import Survey
+from samediff.summary import listed
+from samediff.viz.plan_text import _in_units as in_units
 
 PURPOSE = "show a model's inputs, outputs, parameters and ops"
 DESCRIPTION = """\
@@ -74,13 +77,13 @@ def _survey_of_graph(sd: SameDiff, *, is_cut: bool) -> Survey:
 def _report(survey: Survey) -> dict[str, Any]:
     trainable = [v for v in survey.tensors if v.variable_type is VariableType.VARIABLE]
     constants = [v for v in survey.tensors if v.variable_type is not VariableType.VARIABLE]
-    listed = [_tensor(v.name, InputType.of(v.type)) for v in trainable]
+    described = [_tensor(v.name, InputType.of(v.type)) for v in trainable]
     return {
         "format": survey.format,
         **survey.details,
         "inputs": [_tensor(*pair) for pair in survey.inputs.items()],
         "outputs": [_tensor(*pair) for pair in survey.outputs.items()],
-        "parameters": _totals(trainable) | {"list": listed},
+        "parameters": _totals(trainable) | {"list": described},
         "constants": _totals(constants),
         "ops": dict(sorted(survey.ops.items(), key=lambda pair: (-pair[1], pair[0]))),
         "unsupported": [
@@ -123,7 +126,7 @@ def _print(report: Mapping[str, Any]) -> None:
         _print_section(key, rows)
     rows = [(name, f"{count:,}") for name, count in report["ops"].items()]
     _print_section(f"ops ({counted(sum(report['ops'].values()), 'node')})", rows, right=[1])
-    rows = [(each["problem"], _places_text(each["where"])) for each in report["unsupported"]]
+    rows = [(each["problem"], listed(each["where"], most=1)) for each in report["unsupported"]]
     _print_section("unsupported", rows)
     if rows:
         print("\nTo use the model, cut these out with --from and --to, or add rules with --define.")
@@ -148,13 +151,7 @@ def _type_text(tensor: Mapping[str, Any]) -> str:
 def _totals_text(totals: Mapping[str, Any]) -> str:
     if not totals["tensors"]:
         return "none"
-    size = totals["bytes"]
-    unit, factor = ("GB", 1e9) if size >= 1e9 else ("MB", 1e6) if size >= 1e6 else ("kB", 1e3)
     return (
         f"{totals['count']:,} in {counted(totals['tensors'], 'tensor')}, "
-        f"{size / factor:.1f} {unit} of {', '.join(totals['by_dtype'])}"
+        f"{in_units(totals['bytes'])} of {', '.join(totals['by_dtype'])}"
     )
-
-
-def _places_text(places: Sequence[str]) -> str:
-    return places[0] + f" and {len(places) - 1:,} more" * (len(places) > 1)

@@ -9,6 +9,7 @@ import runpy
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 import samediff
@@ -85,6 +86,7 @@ def main(arguments: Sequence[str]) -> int:
         try:
             options = _parsed(arguments)
             for program in options.define:
+                sys.path.insert(0, str(Path(program).resolve().parent))  # As Python itself does.
                 runpy.run_path(program)
             options.execute(options)
         finally:
@@ -99,6 +101,7 @@ def main(arguments: Sequence[str]) -> int:
 
 def start() -> NoReturn:
     """The whole process."""
+    sys.stdout = sys.stdout or io.StringIO()  # It is None if the caller closed it.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # As an exception, it lets half-written files be removed.
@@ -109,6 +112,6 @@ def start() -> NoReturn:
         # Python then dies of the signal, which is what stops a loop in the shell.
         sys.excepthook = lambda *_: None
         raise
-    if code:  # Python would try again to write what the output did not take.
+    if code and sys.__stdout__:  # Python would try again to write what the output did not take.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(code)

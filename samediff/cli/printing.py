@@ -27,10 +27,6 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def type_text(dtype: object, shape: Sequence[int | str | None] | None) -> str:
     """With "?" for an open size that has no name, and "..." for an unknown rank."""
     sizes = ["..."] if shape is None else ["?" if size is None else str(size) for size in shape]

@@ -11,8 +11,8 @@ import numpy as np
 
 from samediff.cli import feeds, models, values
 from samediff.cli.messages import tell
-from samediff.cli.printing import counted, print_json, print_table, type_text
-from samediff.errors import ArgumentError, FeedError, OutOfMemoryError, suggest
+from samediff.cli.printing import print_json, print_table, type_text
+from samediff.errors import ArgumentError, FeedError, OutOfMemoryError, counted, suggest
 from samediff.graph.dtypes import FLOATS, Array
 from samediff.graph.variable import SDVariable
 from samediff.threads import thread_count

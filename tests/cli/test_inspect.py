@@ -38,7 +38,7 @@ def test_all_that_is_unsupported_is_listed(samediff):
     }
     assert report["ops"] == {"acme.Frobnicate": 2, "acme.Twiddle": 1, "Relu": 1, "StringConcat": 1}
     assert [each["shape"] for each in report["inputs"] + report["outputs"]] == [["n", 2], None] * 2
-    assert "node 'first' and 1 more" in samediff("inspect odd.onnx")
+    assert "node 'first', node 'second'" in samediff("inspect odd.onnx")
     assert samediff.json("inspect odd.onnx --from k --to y")["unsupported"] == []
     error = samediff.error("convert odd.onnx -o odd.samediff")
     assert all(part in error for part in ("--from", "Frobnicate", "Twiddle", "StringConcat"))

@@ -1,4 +1,5 @@
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -165,7 +166,8 @@ def test_nothing_is_unpickled(samediff, name):
     assert not Path("sprung").exists()
 
 
-def test_rules_of_the_user(samediff):
+def test_rules_of_the_user(samediff, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
     write_onnx("own.onnx", "g (float[1] x) => (float[1] y) { y = acme.CommandLineTriple(x) }")
     Path("rules.py").write_text(
         "from samediff.importers import onnx_rule\n"
