@@ -54,7 +54,13 @@ def _multiply_diff(a: SDVariable, b: SDVariable, grad: SDVariable) -> Gradients:
     return chain(grad, b), chain(grad, a)
 
 
-@scalar(tensorflow_name="RealDiv", dtypes=FLOATS, converts_integers=True, ufunc="divide")
+@scalar(
+    tensorflow_name="RealDiv",
+    onnx_name="Div",
+    dtypes=FLOATS,
+    converts_integers=True,
+    ufunc="divide",
+)
 def divide(a: Operand, b: Operand, *, name: Name = None) -> TensorType:
     """``a / b``. Integers give the graph's float dtype."""
     return elementwise_type(a, b)
