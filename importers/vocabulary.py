@@ -27,21 +27,24 @@ READ_AS_STRUCTURE = {
 """These shape the graph itself, and are gone before rules run."""
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class ForeignOp:
     """One name of a format, and how a node of that name is read.
 
     Attributes:
         read_by: "name" if it becomes `op` as it stands, "definition" if the standard's is expanded.
-        op: Ours that goes by this name, if there is one.
         rule: That of the latest version.
     """
 
     format: str
     name: str
     read_by: Literal["name", "rule", "reader", "definition"]
-    op: AnyOp | None = None
     rule: Rule | None = None
+
+    @property
+    def op(self) -> AnyOp | None:
+        """Ours that goes by this name, if there is one."""
+        return find_in(self.format, self.name)
 
     @property
     def attributes(self) -> list[str]:
@@ -54,11 +57,10 @@ def foreign_ops(format: Format) -> Iterator[ForeignOp]:
     by_name = {op.foreign_names[format.name] for op in all_ops() if format.name in op.foreign_names}
     with_rules = format.built_in.op_types | format.users.op_types
     for name in sorted({*by_name, *with_rules, *READ_AS_STRUCTURE[format]}):
-        op = find_in(format.name, name)
         if name in READ_AS_STRUCTURE[format]:
-            yield ForeignOp(format.name, name, "reader", op)
+            yield ForeignOp(format.name, name, "reader")
         # The reader's own ops start with "_", and those on complex tensors have more words.
         elif not name.startswith("_") and " " not in name:
             rule = format.find(name, _LATEST)
             is_plain = name not in with_rules or (rule and isinstance(rule.function, Op))
-            yield ForeignOp(format.name, name, "name" if is_plain else "rule", op, rule)
+            yield ForeignOp(format.name, name, "name" if is_plain else "rule", rule)

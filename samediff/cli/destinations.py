@@ -11,6 +11,9 @@ from samediff.cli import models
 from samediff.errors import ArgumentError
 from samediff.extras import require_extra
 
+_PARTS = ("saved_model.pb*", "variables/*", "*.index", "*.data-*-of-*")
+"""Those of a TensorFlow model."""
+
 
 def declare(parser: argparse.ArgumentParser, *suffixes: str, required: bool = True) -> None:
     parser.add_argument(
@@ -52,5 +55,5 @@ def _files_of_model(options: argparse.Namespace) -> list[Path]:
             return [model, *sources.data_files(model)]
         case "tensorflow":
             folder = model if model.is_dir() else model.parent
-            return [model, *folder.glob("saved_model.pb*"), *folder.glob("variables/*")]
+            return [model, *(file for part in _PARTS for file in folder.glob(part))]
     return [model]

@@ -18,8 +18,7 @@ from samediff.importers.allowance import blaming_the_model
 from samediff.importers.foreign import InputType
 from samediff.importers.options import Options
 from samediff.importers.survey import Survey
-from samediff.summary import listed
-from samediff.viz.plan_text import _in_units as in_units
+from samediff.summary import in_units, listed
 
 PURPOSE = "show a model's inputs, outputs, parameters and ops"
 DESCRIPTION = """\

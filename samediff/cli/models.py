@@ -14,6 +14,7 @@ from samediff.front import SameDiff
 from samediff.graph.variable import SDVariable
 from samediff.importers import import_onnx, import_tensorflow
 from samediff.importers.damage import HEAD_LENGTH, what_it_is_instead
+from samediff.summary import has_default_name
 
 _FORMATS = {
     "onnx": r"\.onnx",
@@ -128,14 +129,10 @@ def _load_saved(options: argparse.Namespace) -> SameDiff:
 def outputs_of(sd: SameDiff) -> list[SDVariable]:
     """A graph may have been saved without any."""
     if not sd.outputs:
-        results = [v.name for v in sd.find("*") if _has_a_chosen_name(v)] or sd.loss_variables
+        named = (v for v in sd.find("*") if v.op and not has_default_name(v.name, v.op.op_name))
+        results = [variable.name for variable in named] or sd.loss_variables
         such_as = ", ".join(map(repr, results[-_MOST_OFFERED:]))
         raise ArgumentError(
             f"the model names no outputs; choose them with --to{such_as and f', such as {such_as}'}"
         )
     return [sd[name] for name in dict.fromkeys(sd.outputs)]
-
-
-def _has_a_chosen_name(variable: SDVariable) -> bool:
-    own_name = variable.name.rpartition("/")[2]
-    return variable.op is not None and not own_name.startswith(variable.op.op_name)

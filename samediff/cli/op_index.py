@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import TypeAlias
 
 from samediff.cli import models
 from samediff.errors import MissingExtraError, NoOpNameFoundError, suggest
 from samediff.extras import require_extra
 from samediff.graph.op import AnyOp
-from samediff.graph.registry import Family, all_ops
+from samediff.graph.registry import all_ops
 from samediff.importers.formats import FORMATS, ONNX, Format
 from samediff.importers.vocabulary import ForeignOp, foreign_ops
 from samediff.ops.namespaces import calls
 
 Entry: TypeAlias = AnyOp | ForeignOp
 
-_NUMBER = re.compile(r"(?P<decimal>-?[0-9]{1,20})L?|(?P<hexadecimal>0[xX][0-9a-fA-F]{1,16})")
+_DECIMAL, _HEXADECIMAL = re.compile(r"-?[0-9]{1,20}"), re.compile(r"0[xX][0-9a-fA-F]{1,16}")
 
 
 class OpIndex:
@@ -35,12 +36,14 @@ class OpIndex:
         for call, op in calls().items():
             self.calls[op].append(call)
         self._by_name: dict[str, list[Entry]] = defaultdict(list)
-        for entry, names in [
-            *((op, [op.op_name, *self.calls[op], *op.foreign_names.values()]) for op in all_ops()),
-            *((each, [each.name]) for each in self.foreign),
-        ]:
-            for name in dict.fromkeys(end for full in names for end in _endings(full)):
-                self._by_name[name].append(entry)
+        for op in all_ops():
+            self._add(op, [op.op_name, *self.calls[op], *op.foreign_names.values()])
+        for each in self.foreign:
+            self._add(each, [each.name])
+
+    def _add(self, entry: Entry, names: Iterable[str]) -> None:
+        for name in dict.fromkeys(short for full in names for short in _short_forms(full)):
+            self._by_name[name].append(entry)
 
     def foreign_names(self, op: AnyOp, format: str) -> list[str]:
         """Its own comes first."""
@@ -50,22 +53,17 @@ class OpIndex:
 
     def find(self, query: str, family: str | None) -> list[Entry]:
         """Our ops come first. `family` narrows a number."""
-        if number := _NUMBER.fullmatch(query):
-            return _numbered(
-                int(number["decimal"] or query, 10 if number["decimal"] else 16), family
-            )
-        names = [query] * (query in self._by_name) or [
-            name for name in self._by_name if _plain(name) == _plain(query)
-        ]
-        if not names:
-            near = suggest(
-                query, (name for name in self._by_name if "." in query or "." not in name)
-            )
+        if _DECIMAL.fullmatch(query):
+            return _numbered(int(query), family)
+        if _HEXADECIMAL.fullmatch(query):
+            return _numbered(int(query, 16), family)
+        alike = [name for name in self._by_name if _plain(name) == _plain(query)]
+        if not alike:
+            near = suggest(query, (n for n in self._by_name if "." in query or "." not in n))
             raise NoOpNameFoundError(f"no op that is supported has the name {query!r}{near}")
-        found = [entry for name in names for entry in self._by_name[name]]
-        foreign = [entry for entry in found if isinstance(entry, ForeignOp)]
-        ours = [entry.op if isinstance(entry, ForeignOp) else entry for entry in found]
-        return [*dict.fromkeys(filter(None, ours)), *{id(each): each for each in foreign}.values()]
+        found = [e for name in ([query] if query in alike else alike) for e in self._by_name[name]]
+        ours = (entry.op if isinstance(entry, ForeignOp) else entry for entry in found)
+        return list(dict.fromkeys([*filter(None, ours), *found]))
 
 
 def _all_of(format: Format) -> list[ForeignOp]:
@@ -83,17 +81,13 @@ def _numbered(number: int, family: str | None) -> list[Entry]:
     unsigned = number + 2**64 * (number < 0)
     if found := [op for op in all_ops() if op.op_num == unsigned and family in (None, op.family)]:
         return [*found]
-    where = f" in the family {Family(family).value!r}" if family else ""
+    where = f" in the family {family!r}" if family else ""
     raise NoOpNameFoundError(f"no op has the number {number}{where}")
 
 
-def _endings(name: str) -> list[str]:
-    """ "sd.nn.relu" also goes by "nn.relu" and "relu", and an ONNX op without its domain."""
-    parts = name.split(".")
-    return [
-        name,
-        *(".".join(parts[-count:]) for count in (1, 2) if name.startswith("sd.") or count == 1),
-    ]
+def _short_forms(name: str) -> list[str]:
+    """A call may leave out ``sd`` and its namespace, and an ONNX op its domain."""
+    return [name, name.removeprefix("sd."), name.rpartition(".")[2]]
 
 
 def _plain(name: str) -> str:

@@ -104,7 +104,8 @@ def _made_up(
         sizes.update(zip(variable.shape or (), given.converted(variable).shape, strict=False))
     sizes = {name: size for name, size in sizes.items() if isinstance(name, str)} | dict(chosen)
 
-    arrays, random, guessed = {}, np.random.default_rng(0), {}
+    arrays, random = {}, np.random.default_rng(0)
+    guessed: dict[str, None] = {}
     for variable, shape in wanted.items():
         if shape is None or variable.type.element:
             lacking = "a feed" if variable.type.element else "a feed or a --shape"
