@@ -59,8 +59,8 @@ def diagram_of(items: Sequence[Item], depth: int | None) -> Diagram:
         groups[item if path is None else (path, item.kind is Kind.GRADIENT)].append(item)
     if len(groups) > MOST_BOXES:
         raise ArgumentError(
-            f"expected a picture of {MOST_BOXES} boxes at most, got {len(groups):,} at depth "
-            f"{depth}; leave out the depth, or draw one scope or fewer outputs"
+            f"expected a picture of {MOST_BOXES} boxes at most, got {len(groups):,}; "
+            "give a smaller depth or none, or draw one scope or fewer outputs"
         )
     box_of: dict[Item, Box] = {}
     for members in groups.values():
@@ -171,20 +171,13 @@ def _folded(members: Sequence[Item], held: Sequence[Item], path: Path) -> Box:
 def _folded_gradient(members: Sequence[Item], path: Path) -> Box:
     name = _full_name(path)
     if path[-1].grouping is Grouping.RUN:
-        sources = sorted(
-            {n.declared for i in members if (n := i.variable.node)}, key=lambda n: n.serial
-        )
+        nodes = {item.variable.node.declared for item in members if item.variable.node}
+        sources = sorted(nodes, key=lambda node: node.serial)
         name = _span(sources[0].outputs[0].name, sources[-1].outputs[0].name)
     size, frames = counted(len(members), "op"), _frames(path[:-1], Kind.GRADIENT)
     tip = f"gradient of {name}: {_census(members)}" if name else _census(members)
-    return Box(
-        Kind.GRADIENT,
-        f"∇ through {name}" if name else "seed",
-        [size],
-        tip,
-        frames,
-        is_folded=len(members) > 1,
-    )
+    title = f"∇ through {name}" if name else "seed"
+    return Box(Kind.GRADIENT, title, [size], tip, frames, is_folded=len(members) > 1)
 
 
 def _full_name(path: Path) -> str:

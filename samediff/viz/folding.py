@@ -51,7 +51,7 @@ def _entry(item: Item, scope: Path) -> Hashable:
 
 def _place_gradients(items: Sequence[Item]) -> None:
     """A gradient goes with the op that it is the gradient of, wherever it was declared."""
-    paths = {item.variable.node: item.path for item in items if item.kind is not Kind.GRADIENT}
+    paths = {n.declared: i.path for i in items if i.kind is Kind.OP and (n := i.variable.node)}
     for item in items:
         node = item.variable.node
         if node is None or item.kind is not Kind.GRADIENT:

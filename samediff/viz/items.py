@@ -99,9 +99,8 @@ def items_for(
     for item in items:  # TensorFlow's parts of an op lie in a scope that has the op's name.
         if item.variable.node and (own := scope_of(f"{item.name}/")) in scopes:
             item.path = own
-    for output in outputs:
-        if item := found.get(output):
-            item.is_output = True
+    for item in filter(None, map(found.get, outputs)):
+        item.is_output = True
     while bodies and len(items) < _MOST_ITEMS_WITH_BODIES:
         owner = bodies[0].owner
         while bodies and bodies[0].owner is owner:

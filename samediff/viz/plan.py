@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from samediff.summary import Text, listed
 from samediff.viz import plan_text
 
 _ASSUMED_SIZE = 32
+_MOST_ASSUMED_ELEMENTS = 2**30
 
 
 @attrs.frozen(repr=False)
@@ -102,6 +104,10 @@ def _stand_in(placeholder: SDVariable) -> Any:
     if placeholder.shape is None or placeholder.type.element:
         raise FeedError(f"expected a feed for {placeholder.name!r}, as its rank is not declared")
     shape = [size if isinstance(size, int) else _ASSUMED_SIZE for size in placeholder.shape]
+    if math.prod(shape) > _MOST_ASSUMED_ELEMENTS:
+        raise FeedError(
+            f"expected a feed for {placeholder.name!r}, as {shape} is too large a guess"
+        )
     return np.zeros(shape, placeholder.dtype)
 
 
@@ -120,7 +126,8 @@ def _updated_by(
     outputs: Sequence[SDVariable], updates: Mapping[SDVariable, SDVariable]
 ) -> dict[Node, str]:
     """The name of the variable that each of the updater's nodes is first needed for."""
-    seen, found = set(ancestors(outputs)), {}
+    seen = set(ancestors(outputs))
+    found: dict[Node, str] = {}
 
     def is_other_work(v: SDVariable) -> bool:
         return v in seen or v.node is None or v.node.is_gradient

@@ -165,6 +165,19 @@ def test_a_long_model_is_cut_where_one_value_passes(scope):
         sd.draw(depth=2)
 
 
+def test_gradients_inside_vmap_fold_with_their_ops():
+    sd = SameDiff("numpy")
+
+    def slope(x):
+        y = x
+        for i in range(310):
+            y = sd.math.sin(y, name=f"y{i}")
+        return sd.gradients(y, x)[0]
+
+    sd.vmap(slope, [sd.placeholder("x", (None,))])
+    assert 6 <= len(titles(sd.draw(), "gradient")) <= 24
+
+
 def test_bodies_are_laid_open():
     drawn = looping().draw()
     assert arrows(drawn) >= {

@@ -76,6 +76,18 @@ def test_the_kernels_are_those_that_are_launched(cupy, monkeypatch):
     assert [(int(blocks), int(threads)) for blocks, threads in grids] == launched != []
 
 
+@pytest.mark.cupy
+def test_library_calls_are_named(cupy):
+    sd = SameDiff("cupy")
+    image, matrix = sd.placeholder("image", (2, 8, 6, 6)), sd.placeholder("matrix", (512, 512))
+    outputs = [
+        sd.cnn.conv2d(image, sd.var("k", shape=(8, 8, 3, 3), init="xavier")),
+        matrix @ matrix,
+    ]
+    text = lines(sd.explain(outputs=outputs))
+    assert {"cuDNN conv2d [convolve]", "cuBLAS matmul [contract]"} <= set(text)
+
+
 def test_memory_is_what_a_call_takes(cpu_sd):
     sd, feeds = cpu_sd, {"x": np.ones((500, 500), "float32")}
     squared = sd.math.exp(x := sd.placeholder("x", (None, None))) @ x
@@ -139,6 +151,8 @@ def test_open_sizes_are_assumed_without_feeds():
         sd.explain(outputs=sd.placeholder("a", (None,)) + np.ones(5, "float32"))
     with pytest.raises(FeedError, match="'b', as its rank is not declared"):
         sd.explain(outputs=-sd.placeholder("b"))
+    with pytest.raises(FeedError, match="too large a guess"):
+        sd.explain(outputs=-sd.placeholder("c", (None,) * 9))
     with pytest.raises(GraphError, match="expected outputs"):
         SameDiff("numpy").explain()
 
