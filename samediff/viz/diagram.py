@@ -176,7 +176,7 @@ def _folded_gradient(members: Sequence[Item], path: Path) -> Box:
         name = _span(sources[0].outputs[0].name, sources[-1].outputs[0].name)
     size, frames = counted(len(members), "op"), _frames(path[:-1], Kind.GRADIENT)
     tip = f"gradient of {name}: {_census(members)}" if name else _census(members)
-    title = f"∇ through {name}" if name else "seed"
+    title = f"∇ through {name}" if name else "gradient"
     return Box(Kind.GRADIENT, title, [size], tip, frames, is_folded=len(members) > 1)
 
 
