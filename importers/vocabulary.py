@@ -32,7 +32,7 @@ class ForeignOp:
     """One name of a format, and how a node of that name is read.
 
     Attributes:
-        read_by: "name" if it becomes `op` as it stands, "definition" if the standard's is expanded.
+        read_by: "name" if it becomes our op as it stands, "definition" if the standard's is expanded.
         rule: That of the latest version.
     """
 
@@ -41,9 +41,8 @@ class ForeignOp:
     read_by: Literal["name", "rule", "reader", "definition"]
     rule: Rule | None = None
 
-    @property
-    def op(self) -> AnyOp | None:
-        """Ours that goes by this name, if there is one."""
+    def our_op(self) -> AnyOp | None:
+        """That which goes by this name, if one does."""
         return find_in(self.format, self.name)
 
     @property

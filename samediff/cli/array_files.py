@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeAlias
 
 import numpy as np
 from numpy.lib import format as npy
 
-from samediff.errors import ArgumentError, FeedError
+from samediff.errors import ArgumentError, FeedError, SameDiffError
 from samediff.files import replacing
 from samediff.graph.dtypes import FLOAT32, Array, is_bfloat16, unpacked
 from samediff.importers.damage import HEAD_LENGTH, what_it_is_instead
+
+Readers: TypeAlias = dict[str, Callable[[], Array]]
 
 UNNAMED = ""
 """The key of the one array in a .npy file."""
@@ -34,30 +38,35 @@ _DAMAGE = (
 )
 
 
-def read(path: Path) -> dict[str, Array]:
-    """Nothing is unpickled."""
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Readers]:
+    """Only the arrays that are asked for are read, and nothing is unpickled."""
     with path.open("rb") as file:
-        head = file.read(HEAD_LENGTH)
         try:
+            head = file.read(HEAD_LENGTH)
             file.seek(0)
             if head.startswith(npy.MAGIC_PREFIX):
-                return {UNNAMED: _read_array(file)}
-            if not head.startswith(b"PK"):
+                yield {UNNAMED: functools.partial(_read_array, file)}
+            elif head.startswith(b"PK"):
+                with zipfile.ZipFile(file) as archive:
+                    yield _members(archive)
+            else:
                 raise ValueError(what_it_is_instead(head) or "it was not written by np.save")
-            return _read_archive(file)
+        except SameDiffError:
+            raise
         except _DAMAGE as error:
             raise FeedError(f"cannot read {path} as a .npy or .npz file: {error}") from None
 
 
-def _read_archive(file: IO[bytes]) -> dict[str, Array]:
-    arrays = {}
-    with zipfile.ZipFile(file) as archive:
-        for name in archive.namelist():
-            if not name.endswith(".npy"):
-                raise ValueError(f"it is a zip archive that holds {name!r}")
-            with archive.open(name) as member:
-                arrays[name.removesuffix(".npy")] = _read_array(member)
-    return arrays
+def _members(archive: zipfile.ZipFile) -> Readers:
+    def read(name: str) -> Array:
+        with archive.open(name) as member:
+            return _read_array(member)
+
+    names = archive.namelist()
+    for name in (name for name in names if not name.endswith(".npy")):
+        raise ValueError(f"it is a zip archive that holds {name!r}")
+    return {name.removesuffix(".npy"): functools.partial(read, name) for name in names}
 
 
 def _read_array(file: IO[bytes]) -> Array:

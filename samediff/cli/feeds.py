@@ -6,6 +6,7 @@ import argparse
 import itertools
 import json
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from os.path import exists, expanduser
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ class Feeds:
             name, source = _split(sd, argument)
             if name is not None:
                 feeds._add(sd[name], feeds._value(name, source))
-            elif (array := feeds._add_by_names(Path(source))) is not None:
+            elif (array := feeds._add_by_names(source)) is not None:
                 nameless.append((source, array))
         for source, array in nameless:
             if len(missing := feeds.missing) != 1:
@@ -88,40 +89,41 @@ class Feeds:
 
     def mention_unused(self) -> None:
         if self.unused:
-            tell(f"note: not among the model's inputs, and so ignored: {_listed(self.unused)}")
+            unused = _listed(self.unused)
+            tell(f"note: ignored {unused}, as only inputs are fed without NAME=")
 
     def _add(self, variable: SDVariable, value: Any) -> None:
         if variable in self.values:
             raise FeedError(f"{variable.name!r} is fed twice")
         self.values[variable] = value
 
-    def _arrays(self, path: Path) -> dict[str, Array]:
-        self.files.append(path)
-        return array_files.read(path)
+    def _opened(self, source: str) -> AbstractContextManager[array_files.Readers]:
+        self.files.append(Path(source))
+        return array_files.opened(Path(source))
 
-    def _add_by_names(self, path: Path) -> Array | None:
+    def _add_by_names(self, source: str) -> Array | None:
         """Gives back an array that has no name of its own.
 
         Only inputs are taken, as an expected result in the same file would be fed as that result.
         """
-        arrays = self._arrays(path)
-        if [*arrays] in ([array_files.UNNAMED], ["arr_0"]) and "arr_0" not in self._sd:
-            return arrays.popitem()[1]
-        for name in self._sd.inputs:
-            if (value := _take(arrays, self._sd[name])) is not None:
-                self._add(self._sd[name], value)
+        with self._opened(source) as arrays:
+            for name in self._sd.inputs:
+                if (value := _take(arrays, self._sd[name])) is not None:
+                    self._add(self._sd[name], value)
+            if [*arrays] in ([array_files.UNNAMED], ["arr_0"]):
+                return arrays.popitem()[1]()
         self.unused += arrays
         return None
 
     def _value(self, name: str, source: str) -> Any:
         if not _exists(source) and (literal := _literal(source)) is not None:
             return literal
-        arrays = self._arrays(Path(source))
-        if (value := _take(arrays, self._sd[name])) is not None:
-            return value
-        if len(arrays) != 1:
-            raise FeedError(f"expected {name!r} or one array in {source}, got {_listed([*arrays])}")
-        return arrays.popitem()[1]
+        with self._opened(source) as arrays:
+            if (value := _take(arrays, self._sd[name])) is not None:
+                return value
+            if len(arrays) == 1:
+                return arrays.popitem()[1]()
+        raise FeedError(f"expected {name!r} or one array in {source}, got {_listed([*arrays])}")
 
 
 def _split(sd: SameDiff, argument: str) -> tuple[str | None, str]:
@@ -157,13 +159,14 @@ def _literal(text: str) -> Any:
     return value if isinstance(value, int | float | list) else None
 
 
-def _take(arrays: dict[str, Array], variable: SDVariable) -> Any:
+def _take(arrays: array_files.Readers, variable: SDVariable) -> Any:
     """Remove the variable's value, if it is there. A list's items are "name/0" and so on."""
     name, type = variable.name, variable.type
     if (type.item if type.is_optional else type).element is None:
-        return arrays.pop(name if name in arrays else f"{name}:0", None)
+        read = arrays.pop(name if name in arrays else f"{name}:0", None)
+        return read and read()
     keys = itertools.takewhile(arrays.__contains__, (f"{name}/{i}" for i in itertools.count()))
-    return [arrays.pop(key) for key in keys] or None
+    return [arrays.pop(key)() for key in keys] or None
 
 
 def _listed(items: Sequence[SDVariable] | Sequence[str]) -> str:

@@ -73,11 +73,12 @@ def execute(options: argparse.Namespace) -> None:
 
 def _record(index: OpIndex, entry: Entry) -> dict[str, Any]:
     if isinstance(entry, ForeignOp):
+        op = entry.our_op()
         return {
             "format": entry.format,
             "name": entry.name,
             "read_by": entry.read_by,
-            "op": entry.op and entry.op.op_name,
+            "op": op and op.op_name,
             "attributes": entry.attributes if entry.rule else None,
         }
     return {

@@ -48,7 +48,9 @@ class OpIndex:
     def foreign_names(self, op: AnyOp, format: str) -> list[str]:
         """Its own comes first."""
         own = [op.foreign_names[format]] if format in op.foreign_names else []
-        further = (each.name for each in self.foreign if each.op is op and each.format == format)
+        further = (
+            each.name for each in self.foreign if each.our_op() is op and each.format == format
+        )
         return list(dict.fromkeys([*own, *further]))
 
     def find(self, query: str, family: str | None) -> list[Entry]:
@@ -62,7 +64,7 @@ class OpIndex:
             near = suggest(query, (n for n in self._by_name if "." in query or "." not in n))
             raise NoOpNameFoundError(f"no op that is supported has the name {query!r}{near}")
         found = [e for name in ([query] if query in alike else alike) for e in self._by_name[name]]
-        ours = (entry.op if isinstance(entry, ForeignOp) else entry for entry in found)
+        ours = (entry.our_op() if isinstance(entry, ForeignOp) else entry for entry in found)
         return list(dict.fromkeys([*filter(None, ours), *found]))
 
 

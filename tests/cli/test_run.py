@@ -77,9 +77,9 @@ def test_a_path_with_an_equals_sign(samediff):
 
 
 def test_expected_results_beside_the_feeds_are_not_fed(samediff):
-    np.savez("case.npz", x=X, y=Y + 1)
+    np.savez("case.npz", x=X, y=Y + 1, notes={"pickled": True})
     code, _, err = samediff.run("run net.onnx case.npz -o y.npy")
-    assert (code, err.endswith("ignored: 'y'\n")) == (0, True)
+    assert (code, "ignored 'y', 'notes'," in err) == (0, True)
     assert_close(np.load("y.npy"), Y)
 
 

@@ -23,7 +23,7 @@ COLUMNS = "| name | op | read by | attributes |\n|---|---|---|---|"
 
 
 def op_cell(foreign):
-    op = foreign.op
+    op = foreign.our_op()
     if op is None or not op.is_built_in:
         return ""
     return op.op_name if op.foreign_names[foreign.format] == foreign.name else f"*{op.op_name}*"
