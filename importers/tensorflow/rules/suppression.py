@@ -68,8 +68,8 @@ def _greedily(
 
 
 def _number_if_fixed(count: SDVariable) -> Count:
-    (number,) = fixed_elements(count) or [count]
-    return number
+    elements = fixed_elements(count) or ()
+    return elements[0] if len(elements) == 1 else count
 
 
 def _hard(boxes: SDVariable, scores: SDVariable, count: Count, iou: Any, least: Any) -> SDVariable:
