@@ -32,7 +32,7 @@ class ForeignOp:
     """One name of a format, and how a node of that name is read.
 
     Attributes:
-        read_by: "name" if it becomes our op as it stands, "definition" if the standard's is expanded.
+        read_by: "name" if it becomes our op as it stands, "definition" if the standard defines it.
         rule: That of the latest version.
     """
 
