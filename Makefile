@@ -3,12 +3,16 @@ CUDA ?= cuda13
 MINUTES ?= 30
 BIN := .venv/bin
 
-.PHONY: demo test test-gpu test-models fuzz docs lint format bench bench-gpu clean
+.PHONY: demo notebooks test test-gpu test-models fuzz docs lint format bench bench-gpu clean
 .NOTPARALLEL:
 .PRECIOUS: .venv-bench/.peers
 
-demo: .venv/.examples
+demo: .venv/.demo
 	$(BIN)/python examples/digits.py
+
+# For example: make notebooks ARGS=--offline, or ARGS="--refresh 3" to rewrite the third one's outputs.
+notebooks: .venv/.examples
+	$(BIN)/python -m tests.notebooks $(ARGS)
 
 # ARGS=--exhaustive runs every test of every op on the stand-in for a GPU, as on a real one.
 test: .venv/.dev
@@ -46,6 +50,7 @@ format: .venv/.dev
 
 bench: bench-training bench-models bench-keras-models bench-distributed
 bench: bench-control-flow bench-overheads bench-scaling bench-ops
+bench: bench-startup bench-matmul bench-crowding
 
 # For example: make bench-training ARGS="mlp-small pinn --peers jax"
 bench-%: .venv-bench/.peers
