@@ -41,7 +41,7 @@ def pays(geometry: Geometry, images: Shape, kernel: Shape) -> bool:
         return False
     sides = geometry.result_shape(images, kernel)[2:]
     return (
-        all(isinstance(side, int) and side >= _LEAST_SIDE for side in sides)
+        min(map(typical, sides)) >= _LEAST_SIDE
         and max(geometry.padding) <= 2
         and min(map(typical, kernel[:2])) >= _LEAST_CHANNELS
         and typical(images[0] * product(_halves(sides))) >= _LEAST_TILES

@@ -95,7 +95,7 @@ def _noise(rng):
             if name in _SUMMING and all(np.isfinite(x).all() for x in arrays):
                 # In another order, a sum that overflowed here might not have.
                 results = [np.where(np.isfinite(y), y, np.zeros_like(y)) for y in results]
-            if name == "prod":
+            if name == "prod" and node.op.op_name == "reduce":
                 # In another order, a product may overflow or vanish before it meets other factors.
                 (x,), axes = arrays, node.attributes["axes"]
                 reach = np.abs(np.log(abs(x), where=x != 0, out=np.zeros_like(x)))

@@ -141,3 +141,11 @@ def test_what_is_far_larger_than_its_constants_is_not_kept():
     y = outer @ sd.placeholder("x", (2000, 2))
     assert_close(y.eval({"x": np.ones((2000, 2))})[:, 0], values * values.sum(), 1e-9)
     assert len(constant_work._kept) == before
+
+
+def test_constants_fill_an_empty_tensor_of_an_open_size():
+    sd = SameDiff("native")
+    fed = sd.placeholder("x", (0, None, 3))
+    rows = sd.broadcast_to(np.float32(1), sd.shape(fed))
+    joined = sd.concat([fed, rows], 2) + sd.concat([rows, rows], 2)
+    assert joined.eval({fed: np.zeros((0, 5, 3))}).shape == (0, 5, 6)

@@ -113,7 +113,8 @@ def _constant_tasks(works: Sequence[Work], given: Mapping[Buffer, Array]) -> dic
 
 def _is_fixed(task: Task) -> bool:
     """Also, it cannot fail, and sums in no order that the number of threads decides."""
-    numbers = [*_numbers(task), task.work, *(axis.extent for axis in task.axes)]
+    steps = (step for pointer in task.pointers for step in pointer.steps)
+    numbers = [*_numbers(task), task.work, *steps, *(axis.extent for axis in task.axes)]
     return not task.may_stop and not task.preparations and all(isinstance(n, int) for n in numbers)
 
 
