@@ -38,6 +38,7 @@ def import_onnx(
     input_shapes: Mapping[str, DeclaredShape] | None = None,
     trainable: bool = False,
     backend: str | None = None,
+    seed: int | None = None,
 ) -> SameDiff:
     """An ONNX model as an ordinary graph, in which every tensor keeps its name.
 
@@ -45,11 +46,12 @@ def import_onnx(
         inputs, outputs: Cut the model at these tensors. What lies outside need not be supported.
         input_shapes: Replace the shapes that the model declares for its inputs.
         trainable: Make the learned weights variables, rather than constants.
+        backend, seed: As for `SameDiff`.
     """
     require_extra("onnx", "onnx")
     from samediff.importers.onnx.importing import import_model  # noqa: PLC0415 - needs the extra
 
-    options = Options(inputs, outputs, input_shapes, trainable, backend)
+    options = Options(inputs, outputs, input_shapes, trainable, backend, seed)
     with blaming_the_model():
         return import_model(source, options)
 
@@ -63,12 +65,13 @@ def import_tensorflow(
     input_shapes: Mapping[str, DeclaredShape] | None = None,
     trainable: bool = False,
     backend: str | None = None,
+    seed: int | None = None,
 ) -> SameDiff:
     """As `import_onnx`, for a frozen GraphDef or for one signature of a SavedModel."""
     require_extra("tensorflow", "tensorboard.compat.proto")
     from samediff.importers.tensorflow.importing import import_model  # noqa: PLC0415 - as above
 
-    options = Options(inputs, outputs, input_shapes, trainable, backend)
+    options = Options(inputs, outputs, input_shapes, trainable, backend, seed)
     with blaming_the_model():
         return import_model(source, signature, options)
 

@@ -34,7 +34,7 @@ def translated(
     """All that can be declared. The translation knows what could not."""
     model = model.cut(options.inputs, options.outputs)
     _require_inputs(options.input_shapes, model.inputs)
-    sd = SameDiff(options.backend, model.seed)
+    sd = SameDiff(options.backend, model.seed if options.seed is None else options.seed)
     weights = learned_weights(model) if options.trainable else set()
     translation = Translation(format, sd._graph, model, weights)
     inputs = {}

@@ -26,3 +26,4 @@ class Options:
     input_shapes: Mapping[str, DeclaredShape] = attrs.field(converter=_as_shapes)
     trainable: bool
     backend: str | None
+    seed: int | None = None

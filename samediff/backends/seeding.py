@@ -14,13 +14,15 @@ from samediff.backends.program import Program
 from samediff.graph.draws import KEY_DTYPE
 from samediff.graph.dtypes import Array
 from samediff.graph.variable import SDVariable
+from samediff.settings import as_count
 
 
 class Keys:
     """All of a graph's random state. Steps count apart, so no other call disturbs training."""
 
     def __init__(self, seed: int | None) -> None:
-        self.seed = seed
+        # NumPy takes a sequence too, and would refuse a bad number only at the first draw.
+        self.seed = seed if seed is None or np.ndim(seed) else as_count("seed", seed, least=0)
         self._counting = threading.Lock()
         self.calls = self.steps = 0
 
