@@ -17,7 +17,7 @@ from samediff.backends import backend_named
 from samediff.backends.runner import Runner
 from samediff.distributed.shares import Shard
 from samediff.distributed.team import ALONE, whole_team
-from samediff.errors import GraphError, SameDiffError
+from samediff.errors import GraphError, SameDiffError, UsageError
 from samediff.graph import arrays
 from samediff.graph.dtypes import FLOATS, Array, as_dtype
 from samediff.graph.inference import as_tuple
@@ -210,6 +210,8 @@ class SameDiff(namespaces.BaseOps):
         """
         from samediff.viz.picture import draw
 
+        if isinstance(outputs, str) and outputs.endswith(".svg") and outputs not in self:
+            raise UsageError(f"expected outputs to draw; for a file, use draw().save({outputs!r})")
         wanted = None if outputs is None else self._graph.resolve_all(outputs)
         return draw(self._graph, wanted, self._ends, depth, scope)
 

@@ -239,6 +239,8 @@ def test_names_stay_text(name, tmp_path):
 def test_saving_takes_only_svg(tmp_path):
     with pytest.raises(ArgumentError, match=r"ends in \.svg"):
         classifier().draw().save(tmp_path / "graph.png")
+    with pytest.raises(TypeError, match=r"draw\(\)\.save\('graph.svg'\)"):
+        classifier().draw("graph.svg")
     assert not any(tmp_path.iterdir())
 
 
