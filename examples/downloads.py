@@ -33,7 +33,10 @@ def fashion_mnist() -> Path:
 
 
 def source_release(package: str, version: str, sha256: str) -> Path:
-    """The folder of a Python package's source release, for its data. Nothing is installed."""
+    """The folder of a Python package's source release, for its data.
+
+    The package is not installed. pip does run its build script, once the checksum has matched.
+    """
     folder = CACHE / f"{package}-{version}"
     if not folder.exists():
         CACHE.mkdir(parents=True, exist_ok=True)

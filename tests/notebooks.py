@@ -43,7 +43,7 @@ def main():
     counts = dict.fromkeys(["passed", "failed", "skipped"], 0)
     for path in paths:
         notebook = nbformat.read(path, as_version=4)
-        if arguments.offline and notebook.metadata["needs_download"]:
+        if arguments.offline and notebook.metadata.get("needs_download"):
             result, problem = "skipped", ""
         else:
             problem = failure(notebook)
