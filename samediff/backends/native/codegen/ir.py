@@ -175,10 +175,10 @@ class Value:
         arguments = value, *self._masked(value.type, mask)
         self.function.call(None, f"{name}.{value.type.suffix}.{self.type.suffix}", *arguments)
 
-    def prefetch(self) -> None:
+    def prefetch(self, *, to_write: bool = False) -> None:
         """Start to bring the line into the second-level cache. Any address will do."""
-        reads, locality, is_data = (self.function.constant(I32, n) for n in (0, 2, 1))
-        self.function.call(None, "llvm.prefetch.p0", self, reads, locality, is_data)
+        purpose, locality, is_data = (self.function.constant(I32, n) for n in (to_write, 2, 1))
+        self.function.call(None, "llvm.prefetch.p0", self, purpose, locality, is_data)
 
     def _masked(self, type: Type, mask: Value | None) -> tuple[Value, Value, Value]:
         alignment = self.function.constant(I32, type.bits // 8)

@@ -10,7 +10,7 @@ import numpy as np
 from samediff.backends.native.codegen import scalars
 from samediff.backends.native.codegen.ir import I64, Type, Value
 from samediff.backends.native.codegen.kernel import KernelFunction, memory_element
-from samediff.backends.native.codegen.target import Target
+from samediff.backends.native.codegen.target import LINE_BYTES, Target
 from samediff.backends.regions.loops import REDUCERS, Instruction
 from samediff.graph.dtypes import BOOL, HALVES, DType
 from samediff.ops.primitives.reduce import Reduction, accumulator_dtype, neutral_element
@@ -20,6 +20,8 @@ Pace: TypeAlias = int | None
 
 SHORT_PACES = (-1, 0, 1, 2, 3, 4)
 """At these, a vector's elements lie close enough together to be moved as one and shuffled."""
+
+_LINES_AHEAD = 8
 
 
 @attrs.frozen
@@ -159,6 +161,8 @@ class _Emitter:
                 continue
             if output.accumulates:
                 value = self._combine(output, self._load(output.access), value)
+            elif self._pace(output.access) == 1:
+                self._claim_ahead(output.access)
             self._store(output.access, _to_memory(value))
         return list(total_of.values())
 
@@ -228,6 +232,13 @@ class _Emitter:
             places,
             _spread(self.mask or self.function.constant(Type("i1", lanes), 1), places),
         )
+
+    def _claim_ahead(self, number: int) -> None:
+        """Stores to lines that another core has read would otherwise wait for them one by one."""
+        dtype = self.kernel.accesses[number].dtype
+        place = self.rows[number].at(memory_element(dtype), self.position)
+        for line in range(self.kernel.lanes * dtype.itemsize // LINE_BYTES):
+            place.at("i8", (_LINES_AHEAD + line) * LINE_BYTES).prefetch(to_write=True)
 
     def _store(self, number: int, value: Value) -> None:
         if stretch := self._stretch(number):

@@ -6,7 +6,7 @@ import attrs
 
 from samediff.backends.native.codegen.ir import I64, PTR, Type, Value
 from samediff.backends.native.codegen.kernel import KernelFunction, memory_element
-from samediff.backends.native.codegen.target import Target
+from samediff.backends.native.codegen.target import LINE_BYTES, Target
 from samediff.backends.native.codegen.transpose import load_transposed
 from samediff.graph.dtypes import DType
 
@@ -14,7 +14,6 @@ from samediff.graph.dtypes import DType
 _DEPTH_BLOCK = 256
 _REMAINDER_ROWS = 2
 _ROW_BLOCK = 480  # A multiple of every tile's rows.
-_LINE_BYTES = 64
 
 
 @attrs.frozen
@@ -23,8 +22,7 @@ class MatmulKernel:
 
     The rows of A, and its depth, may each run over several levels with strides of their own. So
     A can be the patches of an image, where they lie. B comes in panels that are one tile wide, and
-    whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early,
-    as is the tile's part of C.
+    whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early.
 
     Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
     extents of all levels but the outermost, and the strides; B, its stride along k and that of its
@@ -147,11 +145,10 @@ class _MatmulEmitter:
         a_rows = [a.at(element, self.a_rows.offset(row)) for row in rows]
         c_rows = [c.at(element, row * self.c_row) for row in rows]
         places = [(c_row.at(element, start), mask) for c_row in c_rows for start, mask in columns]
-        if self.kernel.prefetches:
-            for place, _ in places:
-                place.prefetch()
+        for place, _ in places:
+            place.prefetch(to_write=True)
         zeros = [function.constant(vector, 0)] * (len(rows) * len(columns))
-        pace = ahead.compare("ult", self.fetched).select(self.depth.like(_LINE_BYTES), 0)
+        pace = ahead.compare("ult", self.fetched).select(self.depth.like(LINE_BYTES), 0)
         with function.loop(0, self.depth, carried=[self.depth.like(0), b, ahead, *zeros]) as loop:
             along, b_row, ahead, *sums = loop.carried
             right = [b_row.at(element, start).load(vector, mask) for start, mask in columns]

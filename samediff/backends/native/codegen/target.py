@@ -11,6 +11,8 @@ import llvmlite.binding as llvm
 from samediff.errors import BackendError
 from samediff.graph.dtypes import DType
 
+LINE_BYTES = 64
+
 # What SAMEDIFF_CPU may ask for, and the features that the host must have for it.
 _LEVELS = {
     "avx2": ("haswell", ("avx", "avx2", "fma", "f16c", "bmi2")),
