@@ -11,7 +11,7 @@ from samediff.ops.elementwise.arithmetic import maximum, minimum
 from samediff.ops.networks.layers import dense
 from samediff.ops.networks.recurrence import State, Step, gates, initial_state
 from samediff.ops.options import require_number
-from samediff.ops.primitives.views import narrow
+from samediff.ops.primitives.views import move_axis, narrow
 from samediff.ops.ranks import require_axes, with_ranks
 
 
@@ -27,6 +27,8 @@ def drive(x: SDVariable, w_input: SDVariable, bias: SDVariable | None, width: Si
     require_shape("w_input", w_input, (width, x.sizes[-1]))
     if bias is not None:
         require_shape("bias", bias, (width,))
+    if x.rank == 3 and x.graph.root.multiplies_in_place:
+        return move_axis(dense(move_axis(x, 0, 1), w_input, bias), 0, 1)
     return dense(x, w_input, bias)
 
 

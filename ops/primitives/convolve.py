@@ -108,7 +108,7 @@ def convolve(x: Operand, kernel: Operand, geometry: Geometry) -> SDVariable:
         stored = winograd.convolve_by_tiles(geometry.to_memory(x), kernel, geometry.padding)
         return geometry.from_memory(stored)
     products = Products.of(
-        geometry, x.sizes, kernel.sizes, in_place=x.graph.root.convolves_in_place
+        geometry, x.sizes, kernel.sizes, in_place=x.graph.root.multiplies_in_place
     )
     shape = geometry.result_shape(x.sizes, kernel.sizes)
     return products.tensor(products.multiply(products.filters(kernel), products.columns(x)), shape)
@@ -118,7 +118,7 @@ def _goes_by_tiles(x: SDVariable, kernel: Shape, geometry: Geometry) -> bool:
     """Only generated code gains, as it transforms a tile in one pass."""
     graph = x.graph.root
     images = tuple(map(graph.facts.resolve, x.sizes))
-    return graph.convolves_in_place and winograd.pays(geometry, images, kernel)
+    return graph.multiplies_in_place and winograd.pays(geometry, images, kernel)
 
 
 @convolve.infers
@@ -165,7 +165,7 @@ def convolve_for_kernel(x: Operand, y: Operand, geometry: Geometry, shape: Shape
         x, y = map(geometry.to_memory, (x, y))
         return winograd.kernel_gradient_by_tiles(x, y, geometry.padding)
     # The gradient of each slice should take no more room than its patches.
-    least, in_place = typical(shape[0]) // geometry.groups, x.graph.root.convolves_in_place
+    least, in_place = typical(shape[0]) // geometry.groups, x.graph.root.multiplies_in_place
     products = Products.of(geometry, x.sizes, shape, least, in_place=in_place)
     # This way round, it is the smaller operand that has to be transposed.
     parts = contract(products.columns(x), swap_last_axes(products.matrices(y)))

@@ -47,7 +47,7 @@ def with_bias(y: SDVariable, bias: SDVariable | None, channels_last: bool) -> SD
 
 def suits_channels_last(x: SDVariable, kernel: Shape, groups: int) -> bool:
     """Vectors then run along the filters of a group, or along the channels if each has one."""
-    if not x.graph.root.convolves_in_place:
+    if not x.graph.root.multiplies_in_place:
         return False
     if kernel[1] == 1 and groups > 1:
         return has_channels_last(x) and groups > _FEW

@@ -103,7 +103,7 @@ class Pool:
         """
         count = product(self.kernel)
         is_small = isinstance(count, int) and 0 < count <= _MOST_TAPS
-        if not (is_small and self.kernel[-1] == 1 and x.graph.root.convolves_in_place):
+        if not (is_small and self.kernel[-1] == 1 and x.graph.root.multiplies_in_place):
             return None
 
         def views(padded: SDVariable) -> list[SDVariable]:

@@ -47,7 +47,7 @@ class Backend:
 
     program_type: ClassVar[type[Program] | None] = None
     """What takes users' feeds, if the usual `Program` will not do."""
-    convolves_in_place: ClassVar[bool] = False
+    multiplies_in_place: ClassVar[bool] = False
     shares_arena: ClassVar[bool] = False
     """Whether all regions use one piece of memory for what lives only during a call."""
 

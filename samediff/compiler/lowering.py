@@ -33,7 +33,7 @@ class Abilities(Protocol):
     """What a plan has to know of its back end."""
 
     @property
-    def convolves_in_place(self) -> bool: ...
+    def multiplies_in_place(self) -> bool: ...
 
     def claims(self, op: AnyOp, attributes: Mapping[str, Any]) -> bool: ...
 
@@ -60,7 +60,7 @@ class LoweredGraph(Graph):
     ) -> None:
         super().__init__(default_float, training=training)
         self.is_planning, self._claims = True, backend.claims
-        self.convolves_in_place = backend.convolves_in_place
+        self.multiplies_in_place = backend.multiplies_in_place
         self.plans_bodies, self.has_planned_bodies = plans_bodies, False
         self.deferred: set[Node] = set()
         self.waiting: set[SDVariable] = set()

@@ -69,7 +69,7 @@ def simplify(
     for rule in _RULES[op]:
         if (replacement := rule(**op.signature.arguments(inputs, attributes))) is not None:
             return expand(replacement, result.shape or ()) if op.is_elementwise else replacement
-    is_wanted = bool(inputs) and inputs[0].graph.root.convolves_in_place
+    is_wanted = bool(inputs) and inputs[0].graph.root.multiplies_in_place
     return in_memory_order(op, inputs, attributes, result) if is_wanted else None
 
 

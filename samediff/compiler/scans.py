@@ -104,9 +104,7 @@ class _Scan:
         if node.op is contract:
             with self.graph.inside(self.scope):
                 a = swap_last_axes(node.inputs[0])
-            return contract(
-                swap_last_axes(self._end_to_end(a, 0)), self._end_to_end(node.inputs[1], 0)
-            )
+            return contract(swap_last_axes(self._all_rows(a)), self._all_rows(node.inputs[1]))
         if node.op is untake:
             axis, (x, indices) = node.attributes["axis"], node.inputs
             return untake(
@@ -126,6 +124,12 @@ class _Scan:
     def _scanned(self) -> dict[SDVariable, SDVariable]:
         count = len(self.carries)
         return dict(zip(self.parameters[count:], self.node.inputs[count:], strict=False))
+
+    def _all_rows(self, x: SDVariable) -> SDVariable:
+        """Of a matrix in all passes. Example by example, they stay with their thread."""
+        if self.graph.multiplies_in_place:
+            return merge_axes(move_axis(self._all_passes(x), 0, 1), 0)
+        return self._end_to_end(x, 0)
 
     def _end_to_end(self, x: SDVariable, axis: int) -> SDVariable:
         """The values of all passes, joined along an axis."""

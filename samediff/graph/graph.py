@@ -63,8 +63,8 @@ class Graph:
         makes_gradients: Whether new nodes are part of a gradient.
         stream: What new random nodes draw from.
         inferred: On a root, the result types of subgraphs.
-        convolves_in_place: On a plan's root, whether products can read patches where they lie.
-            Images then do best with their channels last.
+        multiplies_in_place: On a plan's root, whether products read patches and permuted rows where
+            they lie. Images then do best with their channels last, and sequences batch first.
         pinned: On a plan's root, the values of the inputs that it holds for only.
         replacements: On a root, each variable that `replace` was called for, with its successor.
         users: On a root, the index that `replace` keeps.
@@ -83,7 +83,7 @@ class Graph:
         self.makes_gradients = False
         self.stream: Stream | None = None
         self.inferred: dict[Hashable, Sequence[TensorType] | None] = {}
-        self.convolves_in_place = False
+        self.multiplies_in_place = False
         self.pinned: dict[SDVariable, Array] = {}
         self.replacements: list[tuple[SDVariable, SDVariable]] = []
         self.users: Users | None = None

@@ -21,7 +21,7 @@ from samediff.ops.primitives.contract import contract
 class NativeBackend(Backend):
     """What it does not compile runs on NumPy, between regions."""
 
-    convolves_in_place = True
+    multiplies_in_place = True
 
     def __init__(self) -> None:
         super().__init__("native", np)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from samediff.backends.native.stages import Stage, is_cut_in_order
 from samediff.graph import sizes
 from samediff.graph.sizes import Size, Symbol, ceil_divide
@@ -26,9 +24,7 @@ class Blocking:
         self.lanes, self.chunks, self.chunk_rows, self.block_rows = (Symbol() for _ in range(4))
         self.extent: Size = 1 if stage.extent is None else stage.extent
         self.work = sizes.total(member.task.work for member in stage.members)
-        axes = [member.task.axes[member.cut] for member in stage.members if member.cut is not None]
-        self._granule = math.lcm(*(axis.granule for axis in axes))
-        self._least_block = max((axis.least_block for axis in axes), default=1)
+        self._granule, self._least_block = stage.granule, stage.least_block
         self._chunk_counts = [
             member.task.chunks for member in stage.members if member.task.preparations
         ]

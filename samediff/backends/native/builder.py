@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from samediff.backends.native import control_tasks, line_tasks
+from samediff.backends.native import control_tasks, line_tasks, scan_tasks
 from samediff.backends.native.codegen.iota import IotaKernel
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import tasks_for
@@ -22,6 +22,7 @@ from samediff.graph.node import Node
 from samediff.graph.op import AnyOp
 from samediff.graph.sizes import typical
 from samediff.graph.variable import SDVariable
+from samediff.ops.control.loops import scan_rows
 from samediff.ops.primitives.contract import contract
 from samediff.ops.primitives.running import accumulate, recurrence
 from samediff.ops.primitives.sources import iota
@@ -127,5 +128,6 @@ class TaskBuilder(Builder[Work]):
         accumulate: _running,
         recurrence: _running,
         untake: _untake,
+        scan_rows: scan_tasks.scan,
         **control_tasks.BUILDERS,
     }

@@ -93,7 +93,8 @@ class Product:
         if a.depth.strides[-1] != 1:
             # With a transposed A it is a weight's gradient, whose k counts the examples. Cut along
             # them, it joins the stage that made its operands; cut along m, that of its updater.
-            limit = _MOST_PARTIAL_BYTES if a.images is None else _CACHED_BYTES
+            is_very_long = a.images is not None or typical(k) >= 8 * max(typical(m), typical(n))
+            limit = _CACHED_BYTES if is_very_long else _MOST_PARTIAL_BYTES
             is_small = isinstance(m * n, int) and self._bytes(m, n) <= limit
             is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK)
             return "k" if is_small and is_long and not self.needs_packing else "m"

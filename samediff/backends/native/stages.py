@@ -7,13 +7,14 @@ meet only between stages.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
 
-from samediff.backends.native.tasks import Command, Control, Label, Pointer, Task, Work
+from samediff.backends.native.tasks import Axis, Command, Control, Label, Pointer, Task, Work
 from samediff.backends.regions.buffers import Block, Buffer
 from samediff.backends.regions.dependencies import Dependency, dependencies
 from samediff.graph.node import Node
@@ -39,6 +40,18 @@ class Stage:
 
     extent: Size | None
     members: list[Placed] = attrs.Factory(list)
+
+    @property
+    def _axes(self) -> list[Axis]:
+        return [member.task.axes[member.cut] for member in self.members if member.cut is not None]
+
+    @property
+    def granule(self) -> int:
+        return math.lcm(*(axis.granule for axis in self._axes))
+
+    @property
+    def least_block(self) -> int:
+        return max((axis.least_block for axis in self._axes), default=1)
 
 
 @attrs.frozen

@@ -8,6 +8,7 @@ import numpy as np
 
 from samediff.backends.native.arena import Arena
 from samediff.backends.native.blocking import Blocking
+from samediff.backends.native.codegen.kernel import Kernel
 from samediff.backends.native.codegen.machine import (
     MOST_ARGUMENTS,
     Counter,
@@ -18,7 +19,16 @@ from samediff.backends.native.codegen.machine import (
 )
 from samediff.backends.native.jit import Loaded, shared_jit
 from samediff.backends.native.stages import Item, Placed, Stage
-from samediff.backends.native.tasks import Argument, Command, Extent, Label, Pointer, Record, Start
+from samediff.backends.native.tasks import (
+    Address,
+    Argument,
+    Command,
+    Extent,
+    Label,
+    Pointer,
+    Record,
+    Start,
+)
 from samediff.compiler.memory import ALIGNMENT
 from samediff.graph import sizes
 from samediff.graph.dtypes import Array
@@ -109,12 +119,17 @@ class Table:
 
     def _call(self, member: Placed) -> None:
         assert len(member.task.arguments) <= MOST_ARGUMENTS
-        self._loaded.append(shared_jit().load(member.task.kernel))
-        self._words += [self._loaded[-1].address(), len(member.task.arguments)]
+        self._words += [self._code(member.task.kernel), len(member.task.arguments)]
         for argument in member.task.arguments:
             self._words += self._argument(member, argument)
 
+    def _code(self, kernel: Kernel) -> int:
+        self._loaded.append(shared_jit().load(kernel))
+        return self._loaded[-1].address()
+
     def _argument(self, member: Placed, argument: Argument) -> tuple[int, Size, Counter, Size]:
+        if isinstance(argument, Address):
+            argument = self._code(argument.kernel)
         if isinstance(argument, Record):
             free = self._records_start + _RECORD_BYTES * len(self.records)
             return Register.ARENA, self.records.setdefault(argument.node, free), Counter.START, 0

@@ -78,7 +78,14 @@ class Record:
     node: Node
 
 
-Argument: TypeAlias = Size | Pointer | Extent | Start | Record
+@attrs.frozen
+class Address:
+    """An argument that is where another kernel's code starts."""
+
+    kernel: Kernel
+
+
+Argument: TypeAlias = Size | Pointer | Extent | Start | Record | Address
 
 
 @attrs.define(eq=False)

@@ -38,6 +38,7 @@ class Builder(abc.ABC, Generic[W]):
         self.block: Block[W] = Block()
         self.protects = protects
         self._repeating: set[SDVariable] = set()
+        self.users: placement.Users = {}
         self._places: dict[SDVariable, View] = {}
         self._given = {view.buffer for view in views.values()}
 
@@ -59,12 +60,14 @@ class Builder(abc.ABC, Generic[W]):
         self,
         outputs: Sequence[tuple[SDVariable, Buffer]],
         updates: Sequence[tuple[SDVariable, Buffer]] = (),
+        strided: Sequence[tuple[SDVariable, View]] = (),
     ) -> Block[W]:
-        """Write each variable to its buffer. Those of `updates` also hold inputs."""
-        results = [variable for variable, _ in (*outputs, *updates)]
+        """Write each variable to its buffer, or its view. Those of `updates` also hold inputs."""
+        results = [variable for pairs in (outputs, updates, strided) for variable, _ in pairs]
         nodes = nodes_for(results, self.views.__contains__)
         if self.computes_parts_in_place:
-            self._places = placement.places(nodes, results)
+            self.users = placement.users(nodes, results)
+            self._places = placement.places(nodes, self.users, dict(strided))
         for item in fuse(nodes, results):
             start = len(self.block.work)
             if isinstance(item, Fused):
@@ -76,6 +79,9 @@ class Builder(abc.ABC, Generic[W]):
             # Patches are cheaper to copy again, in cache, than to keep for their next user.
             while self._repeating:
                 del self.views[self._repeating.pop()]
+        for variable, room in strided:
+            if self.view(variable).buffer is not room.buffer:
+                self.add(Loop.copying(self.view(variable), room))
         for variable, buffer in outputs:
             if not self._is_movable(view := self.view(variable)):
                 view = self.copied(view)
@@ -85,12 +91,15 @@ class Builder(abc.ABC, Generic[W]):
             view = self.view(variable)
             if view.buffer is not buffer or not view.is_whole:
                 is_own = self._is_movable(view) and view.buffer not in new_values
-                new_values[(view if is_own else self.copied(view)).buffer] = buffer
+                new = view if is_own else self.copied(view)
+                new_values[new.buffer] = View(buffer, Layout.dense(variable.sizes))
         in_place.update(self, new_values)
         return self.block
 
     def _is_movable(self, view: View) -> bool:
-        return view.is_whole and view.buffer not in self._given and view.buffer.lives_in is None
+        buffer = view.buffer
+        is_own = buffer not in self._given and buffer.lives_in is None and buffer.register is None
+        return view.is_whole and is_own
 
     def view(self, variable: SDVariable) -> View:
         if variable not in self.views and variable.stored is not None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from samediff.backends.regions.buffers import View
 from samediff.compiler.layout import Layout, runs
@@ -11,6 +12,9 @@ from samediff.graph.node import Node
 from samediff.graph.sizes import product, typical
 from samediff.graph.variable import SDVariable
 from samediff.ops.primitives.views import join, regroup, with_size
+
+Users: TypeAlias = Mapping[SDVariable, Sequence[Node | None]]
+"""None stands for whoever gets the results."""
 
 _LEAST_RUN = 16  # Of elements side by side. A formula that stores fewer would waste its vectors.
 
@@ -25,10 +29,22 @@ def pieces(node: Node, whole: View) -> list[View]:
     ]
 
 
-def places(nodes: Sequence[Node], results: Sequence[SDVariable]) -> dict[SDVariable, View]:
-    """Room for the result of each join, and in that for the parts that nothing else uses."""
-    uses = Counter([*results, *(operand for node in nodes for operand in node.inputs)])
-    found: dict[SDVariable, View] = {}
+def users(nodes: Sequence[Node], results: Sequence[SDVariable]) -> Users:
+    found: dict[SDVariable, list[Node | None]] = defaultdict(list)
+    for node in (*nodes, None):
+        for operand in results if node is None else node.inputs:
+            found[operand].append(node)
+    return found
+
+
+def places(
+    nodes: Sequence[Node], users: Users, given: Mapping[SDVariable, View]
+) -> dict[SDVariable, View]:
+    """Beside those given, room for the result of each join, and in that for its parts.
+
+    A part that something else uses too is left out.
+    """
+    found = {x: room for x, room in given.items() if _has_long_runs(room.layout)}
     for node in reversed(nodes):
         rooms: Sequence[View] = ()
         if node.op is join:
@@ -38,7 +54,9 @@ def places(nodes: Sequence[Node], results: Sequence[SDVariable]) -> dict[SDVaria
             layout = whole.layout.regrouped(node.inputs[0].sizes)
             rooms = [whole.laid_out(layout)] if layout else ()
         pairs = zip(node.inputs, rooms, strict=False)
-        found |= {x: room for x, room in pairs if uses[x] == 1 and _has_long_runs(room.layout)}
+        found |= {
+            x: room for x, room in pairs if len(users[x]) == 1 and _has_long_runs(room.layout)
+        }
     return found
 
 

@@ -46,6 +46,10 @@ class KernelFunction(Function):
     def integers(self, count: int) -> list[Value]:
         return [self.integer() for _ in range(count)]
 
+    def rest(self) -> Value:
+        """Where the arguments lie that are not yet taken. The kernel may overwrite them."""
+        return self._next()
+
     def finish(self) -> str:
         self.leave()
         return str(self)
