@@ -62,6 +62,13 @@ class TaskBuilder(Builder[Work]):
         task = transposing(loop, self.target)
         return [task] if task else tasks_for(loop, self.target)
 
+    def beside_dense(self, view: View) -> View:
+        """Transposing by squares, and reading that, beats gathering."""
+        copy = View.new(view.buffer.dtype, view.layout.shape)
+        task = 0 not in view.layout.strides and transposing(Loop.copying(view, copy), self.target)
+        self.block.work += [task] if task else []
+        return copy if task else view
+
     def _contract(self, node: Node) -> None:
         a, b = self._matrices(node.inputs[0]), self.view(node.inputs[1])
         product = Product(a, b, self.target, b_is_constant=node.inputs[1] in self._constants)

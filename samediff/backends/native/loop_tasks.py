@@ -18,6 +18,7 @@ from samediff.graph.dtypes import FLOATS
 from samediff.graph.sizes import Size, Symbol, product, size_of, typical
 
 _COST_PER_CHAIN = 20
+_SHORT_ROW = 128
 
 
 def tasks_for(loop: Loop, target: Target) -> list[Task]:
@@ -58,6 +59,8 @@ class _LoopTasks:
         # The kernel ignores these last arguments, but the schedule does not.
         arguments += [Pointer(buffer, 0, [0] * len(axes)) for buffer in self._loop.awaited]
         pairs = [(pointers[read], pointers[written]) for read, written in self._loop.in_step()]
+        if kernel.is_ragged and kernel.rank > 1 and typical(nest.extents[-1]) < _SHORT_ROW:
+            pairs = []  # A load waits long for a masked store that reaches into its row.
         work = self._work(nest, kernel)
         return [*before, Task(kernel, arguments, axes, work, pairs, preparations, chunks), *after]
 

@@ -24,8 +24,11 @@ Cut: TypeAlias = Literal["batch", "m", "n", "k"]
 _LEAST_BLOCK = 48  # A multiple of every tile's rows.
 _MOST_PARTIAL_BYTES = 128 * 1024  # Up to here, each thread may sum a result of its own.
 _CACHED_BYTES = 512 * 1024  # What stays in a core's second-level cache beside other data.
+_MANY_COLUMNS = 256
 _MOST_IMAGE_BYTES = 1024 * 1024
-_LONGEST_UNPACKED_ROW = 1024  # In bytes. Rows further apart compete for the same cache sets.
+# Rows that are further apart compete for the same cache sets, if it is by a multiple of those.
+_LONGEST_UNPACKED_ROW, _SET_BYTES = 1024, 512
+_MOST_UNPACKED_BYTES = 2 * 1024 * 1024
 
 
 @attrs.frozen
@@ -55,11 +58,13 @@ def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
     lanes, wide = target.lanes(dtype), target.vector_registers >= 32
     # Wider tiles load less for each multiplication, so they may waste a little more.
     options = (
-        [(6, 4, 1.0), (8, 3, 1.02), (8, 2, 1.1), (8, 1, 1.3)]
+        [(6, 4, 1.0), (4, 5, 1.03), (8, 3, 1.02), (8, 2, 1.1), (8, 1, 1.3)]
         if wide
         else [(6, 2, 1.0), (8, 1, 1.3)]
     )
-    costs = [ceil_divide(typical(columns), v * lanes) * v * slowness for _, v, slowness in options]
+    # Threads share out many columns by whole panels, so those should come out even.
+    count = ceil_divide(typical(columns), 2 if typical(columns) >= _MANY_COLUMNS else 1)
+    costs = [ceil_divide(count, v * lanes) * v * slowness for _, v, slowness in options]
     return options[costs.index(min(costs))][:2]
 
 
@@ -78,9 +83,9 @@ class Product:
         self._batch_axes = [axis for axis, size in enumerate(batch) if size != 1]
         self._batch = tuple(batch[axis] for axis in self._batch_axes)
         self.result = View.new(self._dtype, (*batch, self._m, self._n))
+        self._cut = self._choose_cut()
         self._rows, self.vectors = _tile(self._n, self._dtype, target)
         self._width = self.vectors * target.lanes(self._dtype)
-        self._cut = self._choose_cut()
 
     def _bytes(self, *sizes: Size) -> int:
         return typical(product(sizes)) * self._dtype.itemsize
@@ -97,17 +102,20 @@ class Product:
             limit = _CACHED_BYTES if is_very_long else _MOST_PARTIAL_BYTES
             is_small = isinstance(m * n, int) and self._bytes(m, n) <= limit
             is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK)
-            return "k" if is_small and is_long and not self.needs_packing else "m"
+            return "k" if is_small and is_long and self._b.layout.strides[-1] == 1 else "m"
         # Large weights are shared out, so that each thread reads only its own part of them.
         return "n" if self._bytes(k, n) > _CACHED_BYTES // 2 and typical(n) >= typical(m) else "m"
 
     @property
     def needs_packing(self) -> bool:
         *_, depth_stride, column_stride = self._b.layout.strides
-        is_free = self._b_is_constant and self._streams_b
-        return (
-            is_free or column_stride != 1 or abs(self._bytes(depth_stride)) > _LONGEST_UNPACKED_ROW
-        )
+        if self._cut == "k":
+            return False
+        if column_stride != 1 or (self._b_is_constant and self._streams_b):
+            return True
+        row = abs(self._bytes(depth_stride))
+        is_far = row % _SET_BYTES == 0 or row * typical(self._k) > _MOST_UNPACKED_BYTES
+        return row > _LONGEST_UNPACKED_ROW and is_far
 
     @property
     def _streams_b(self) -> bool:

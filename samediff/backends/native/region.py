@@ -33,6 +33,7 @@ from samediff.graph.walk import nodes_for
 from samediff.ops.checks import failure
 
 _LEAST_ALIGNED = 2**15
+_TOUCHED_BYTES = 2**22  # From there on, NumPy asks for huge pages.
 
 
 class Region:
@@ -126,5 +127,6 @@ def _run_once(inputs: Sequence[SDVariable], block: Block[Work]) -> None:
 
 def _new_arena(table: Table, size: int) -> Array:
     arena = aligned_empty((size,), np.dtype("uint8"))
-    arena[: table.header_bytes] = 0
+    # A masked vector that reaches into a page which was never touched is slow every time.
+    arena[: max(table.header_bytes, _TOUCHED_BYTES)] = 0
     return arena

@@ -53,6 +53,10 @@ class Builder(abc.ABC, Generic[W]):
         """Whether the work can be kept from writing once a check has failed."""
         return True
 
+    def beside_dense(self, view: View) -> View:
+        """Its values, as a loop that writes a dense result can best read them."""
+        return view
+
     def add(self, loop: Loop) -> None:
         self.block.work += self.work_for(loop)
 
@@ -138,6 +142,7 @@ class Builder(abc.ABC, Generic[W]):
         loop = Loop(group.space)
         values: dict[SDVariable, int] = {}
         loads: dict[View, int] = {}
+        stores_whole = any(variable.op is not reduce for variable in group.stored)
 
         def spread(view: View, node: Node) -> View:
             return view.laid_out(view.layout.expanded(iterated_shape(node)).squeezed())
@@ -150,7 +155,7 @@ class Builder(abc.ABC, Generic[W]):
                 return values[operand]
             view = spread(self.view(operand), node)
             if view not in loads:
-                loads[view] = loop.load(view)
+                loads[view] = loop.load(self.beside_dense(view) if stores_whole else view)
             return loads[view]
 
         reduced: dict[SDVariable, int] = {}
