@@ -189,6 +189,13 @@ def _product_with_a_vector(a: SDVariable, b: SDVariable) -> SDVariable | None:
     return regroup(sums, (*batch, rows, columns))
 
 
+@_rewrites(contract)
+def _plan_one_example_apart(a: SDVariable, b: SDVariable) -> None:
+    """Threads share out the first axis. Asking lets them share a single example's heads."""
+    if a.rank > 3 and a.graph.root.multiplies_in_place:
+        a.graph.facts.equal(a.sizes[0], 1)
+
+
 @_rewrites(convert)
 def _drop_conversions(x: SDVariable, dtype: DType) -> SDVariable | None:
     if x.dtype == dtype:

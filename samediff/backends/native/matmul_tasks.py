@@ -209,6 +209,7 @@ class Product:
             len(a.rows.shape),
             len(a.depth.shape),
             prefetches=self._streams_b and b.depth_stride == self._width,
+            has_half_tile=not isinstance(self._n, int),
         )
         padded = ceil_divide(self._n, self._width) * self._width
         work = product((*self._batch, self._m, padded, self._k + 8)) * (

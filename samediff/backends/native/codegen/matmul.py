@@ -23,6 +23,7 @@ class MatmulKernel:
     The rows of A, and its depth, may each run over several levels with strides of their own. So
     A can be the patches of an image, where they lie. B comes in panels that are one tile wide, and
     whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early.
+    A half tile serves a last panel that is narrow.
 
     Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
     extents of all levels but the outermost, and the strides; B, its stride along k and that of its
@@ -37,6 +38,7 @@ class MatmulKernel:
     row_levels: int = 1
     depth_levels: int = 1
     prefetches: bool = False
+    has_half_tile: bool = False
 
     def emit(self, target: Target) -> str:
         return _MatmulEmitter(self, target).emit()
@@ -118,25 +120,32 @@ class _MatmulEmitter:
             first = b.at(element, block.index * self.b_depth)
             with function.loop(0, self.n, width, [first]) as panels:
                 left = self.n - panels.index
-                self.masks = [
-                    function.first_lanes(lanes, left - i * lanes) if kernel.is_ragged else None
-                    for i in range(kernel.vectors)
-                ]
                 (panel,), columns = panels.carried, c.at(element, panels.index)
                 beside = panel.at(element, self.b_panel)
                 ahead = (left > width).select(beside, first.at(element, self.depth * width))
                 self.fetched = ahead.at(element, self.depth * width)
-                with function.loop(0, self.m - (kernel.rows - 1), kernel.rows, [ahead]) as tiles:
-                    rows = [tiles.index + i for i in range(kernel.rows)]
-                    tiles.carried = [self._tile(a, panel, columns, rows, *tiles.carried)]
-                with function.loop(tiles.index, self.m, _REMAINDER_ROWS, tiles.carried) as rest:
-                    # Past the end it repeats the last row, and stores the same result twice.
-                    rows = [
-                        (rest.index + i).intrinsic("smin", self.m - 1)
-                        for i in range(_REMAINDER_ROWS)
-                    ]
-                    rest.carried = [self._tile(a, panel, columns, rows, *rest.carried)]
+                if half := kernel.vectors // 2 * kernel.has_half_tile:
+                    with function.when(left <= half * lanes):
+                        self._panel(a, panel, columns, ahead, half, left)
+                    with function.when(left > half * lanes):
+                        self._panel(a, panel, columns, ahead, kernel.vectors, left)
+                else:
+                    self._panel(a, panel, columns, ahead, kernel.vectors, left)
                 panels.carried = [beside]
+
+    def _panel(self, a: Value, b: Value, c: Value, ahead: Value, vectors: int, left: Value) -> None:
+        function, kernel, lanes = self.function, self.kernel, self.vector.lanes
+        self.masks = [
+            function.first_lanes(lanes, left - i * lanes) if kernel.is_ragged else None
+            for i in range(vectors)
+        ]
+        with function.loop(0, self.m - (kernel.rows - 1), kernel.rows, [ahead]) as tiles:
+            rows = [tiles.index + i for i in range(kernel.rows)]
+            tiles.carried = [self._tile(a, b, c, rows, *tiles.carried)]
+        with function.loop(tiles.index, self.m, _REMAINDER_ROWS, tiles.carried) as rest:
+            # Past the end it repeats the last row, and stores the same result twice.
+            rows = [(rest.index + i).intrinsic("smin", self.m - 1) for i in range(_REMAINDER_ROWS)]
+            rest.carried = [self._tile(a, b, c, rows, *rest.carried)]
 
     def _tile(self, a: Value, b: Value, c: Value, rows: list[Value], ahead: Value) -> Value:
         """Until the next panel is in, each step fetches a line of it. Gives how far that came."""
