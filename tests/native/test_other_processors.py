@@ -31,9 +31,9 @@ def test_training_steps_compile_for_arm(monkeypatch):
     monkeypatch.setattr(region, "shared_jit", lambda: SimpleNamespace(target=ARM))
     monkeypatch.setattr(region, "take_constant_work", lambda *_: [])
     monkeypatch.setattr(table.Table, "__init__", note)
-    for work in map(build, ["cnn-odd", "transformer-odd"]):
+    for work in map(build, ["cnn-odd", "lstm-odd", "transformer-odd"]):
         with pytest.raises(PlannedError):
             samediff_model(work, "native").fit_batch(work.batch)
-    assert len({type(kernel) for kernel in kernels}) >= 6
+    assert len({type(kernel) for kernel in kernels}) >= 7
     for kernel in kernels:
         assert int.from_bytes(jit.object_code(kernel, ARM)[18:20], "little") == ELF_MACHINE_AARCH64

@@ -1,29 +1,15 @@
 """Products that read patches in place, and work on constants that is done once."""
 
 import gc
-import itertools
 
 import numpy as np
 import pytest
 from scipy.signal import correlate
 
 from samediff import SameDiff, TrainingConfig
-from samediff.backends.native import constant_work, table
+from samediff.backends.native import constant_work
 from samediff.updaters import Sgd
 from tests.support import assert_close, normal
-
-
-@pytest.fixture
-def kernels(monkeypatch):
-    """The kinds of those in each table that is written."""
-    tables, write = [], table.Table.__init__
-
-    def noting(self, *arguments):
-        write(self, *arguments)
-        tables.append([*itertools.chain(*self.kernels.values())])
-
-    monkeypatch.setattr(table.Table, "__init__", noting)
-    return tables
 
 
 @pytest.mark.parametrize(
@@ -86,6 +72,13 @@ def test_parts_are_computed_where_they_are_joined(kernels):
     rows = [np.hstack([x * 2, np.sin(x) + 1]), np.hstack([np.sin(x), x - 3])]
     assert_close(y.eval({fed: x}), np.stack(rows, 1), 1e-12)
     assert kernels[-1] == ["loop", "loop"]  # The formulas, and a copy of what has two uses.
+
+
+@pytest.mark.parametrize("columns", [1, 16, 32, 33, 64, 65, 97, 301])
+def test_an_open_count_of_columns(columns):
+    sd, a, b = SameDiff("native"), normal(13, 300), normal(300, columns)
+    left, right = sd.placeholder("a", (13, 300)), sd.placeholder("b", (300, None))
+    assert_close((left @ right).eval({left: a, right: b}), a @ b, 1e-4)
 
 
 def network(backend, side):
