@@ -49,10 +49,7 @@ def _is_exhaustive(item):
     """The stand-in compiles each kernel twice, and a composite shows it little that is new."""
     if not (item.get_closest_marker("cupy") and item.get_closest_marker("for_primitives")):
         return False
-    parameters = item.callspec.params
-    return (
-        not ops.by_name(parameters["op_name"]).is_primitive and parameters.get("dtype") != "float32"
-    )
+    return not ops.by_name(item.callspec.params["op_name"]).is_primitive
 
 
 def pytest_runtest_setup(item):

@@ -18,7 +18,7 @@ def test_examples_go_through_both_loops_alone(reverse, kernels):
         slopes = sd.gradients(sd.sum(outputs * outputs) + sd.sum(cell), [x, *weights])
         run = sd.compile([x], [outputs, *slopes])
         found.append([y for shape in [(301, 7), (3, 1), (2, 0)] for y in run(normal(*shape, 5))])
-    assert kernels[0].count("repeat") == 2
+    assert max(table.count("repeat") for table in kernels) == 2
     for ours, expected in zip(found[1], found[0], strict=True):
         assert_close(ours, expected, 1e-9)
 

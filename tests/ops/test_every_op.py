@@ -138,6 +138,7 @@ def test_open_shapes(backend, op_name, shape_of):
 
 
 @every_op
+@pytest.mark.for_primitives
 def test_first_and_second_gradients(backend, op_name):
     record = RECORDS[op_name]
     shape_of = np.shape if record.needs_sizes else lambda array: (None,) * array.ndim

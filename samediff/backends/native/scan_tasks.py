@@ -109,8 +109,9 @@ def _by_examples(
     block: Block[Work], length: Size, carried: Sequence[View], moving: Sequence[_Rows]
 ) -> Task | None:
     """The whole loop as one task, if no block of the body's rows ever needs another's results."""
-    stage, *others = [*schedule(block)] or [None]
-    if others or not isinstance(stage, Stage) or stage.extent is None:
+    items = [*schedule(block)]
+    stage = items[0] if len(items) == 1 else None
+    if not isinstance(stage, Stage) or stage.extent is None:
         return None
     steps = _steps_of_written(stage, stage.extent)
     rows = {each.row.buffer: each for each in moving}
