@@ -8,13 +8,14 @@ times as much as the noise moved it.
 import contextlib
 from unittest import mock
 
+import ml_dtypes
 import numpy as np
 
 from samediff import SameDiffError
 from samediff.autodiff.gradients import is_structural_zero
 from samediff.backends.primitive_step import PrimitiveStep
 from samediff.compiler import lowering, rewrites
-from samediff.graph.dtypes import FLOATS
+from samediff.graph.dtypes import FLOATS, HALVES
 from samediff.ops.primitives import winograd
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
@@ -91,6 +92,10 @@ def _noise(rng):
         ulps = 0 if name in _CHOOSING else _NOISE_IN_ULPS
 
         def noisy_run(arrays):
+            if name == "convert" and (dtype := node.output.dtype) in HALVES:
+                # Whatever lies near the middle between two halves may be rounded to either.
+                spread = float(ml_dtypes.finfo(dtype).eps) / 4
+                arrays = [x * (1 + rng.uniform(-spread, spread, x.shape)) for x in arrays]
             results = run([shaken(x, ulps) for x in arrays])
             if name in _SUMMING and all(np.isfinite(x).all() for x in arrays):
                 # In another order, a sum that overflowed here might not have.
