@@ -87,15 +87,15 @@ def _noise(rng):
     def noisy_bind(step, values):
         run, node = bind(step, values), step._node
         name = node.attributes.get("kind", node.op.op_name)
+        if name == "convert" and node.output.dtype in HALVES:
+            # Whatever lies near the middle between two such numbers may be rounded to either.
+            spread = float(ml_dtypes.finfo(node.output.dtype).eps) / 4
+            return lambda xs: run([x * (1 + rng.uniform(-spread, spread, x.shape)) for x in xs])
         if node.op.only_moves_data or name in _EXACT or node.outputs[0].dtype not in FLOATS:
             return run
         ulps = 0 if name in _CHOOSING else _NOISE_IN_ULPS
 
         def noisy_run(arrays):
-            if name == "convert" and (dtype := node.output.dtype) in HALVES:
-                # Whatever lies near the middle between two halves may be rounded to either.
-                spread = float(ml_dtypes.finfo(dtype).eps) / 4
-                arrays = [x * (1 + rng.uniform(-spread, spread, x.shape)) for x in arrays]
             results = run([shaken(x, ulps) for x in arrays])
             if name in _SUMMING and all(np.isfinite(x).all() for x in arrays):
                 # In another order, a sum that overflowed here might not have.

@@ -25,6 +25,7 @@ _LEAST_BLOCK = 48  # A multiple of every tile's rows.
 _MOST_PARTIAL_BYTES = 128 * 1024  # Up to here, each thread may sum a result of its own.
 _CACHED_BYTES = 512 * 1024  # What stays in a core's second-level cache beside other data.
 _MANY_COLUMNS = 256
+_LONG_DEPTH_BYTES = 8 * 1024
 _MOST_IMAGE_BYTES = 1024 * 1024
 # Rows that are further apart compete for the same cache sets, if it is by a multiple of those.
 _LONGEST_UNPACKED_ROW, _SET_BYTES = 1024, 512
@@ -228,7 +229,9 @@ class Product:
             left, result = (self._batch_strides(layout)[0] for layout in layouts)
             return [_Way(Axis(self._batch[0]), (left, b.batch_strides[0], result))]
         if self._cut == "n":
-            axis = Axis(n, self._width, self._width)
+            # Each block goes through all of A, which may be too large for any cache.
+            panels = 8 if self._bytes(self._k) >= _LONG_DEPTH_BYTES else 1
+            axis = Axis(n, self._width, panels * self._width)
             return [_Way(axis, (0, b.panel_stride // self._width, 1))]
         whole = self._k if self._cut == "k" else self._m
         cuts_images = a.is_transposed == (self._cut == "k")

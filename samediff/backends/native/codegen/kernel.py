@@ -47,7 +47,7 @@ class KernelFunction(Function):
         return [self.integer() for _ in range(count)]
 
     def rest(self) -> Value:
-        """Where the arguments lie that are not yet taken. A kernel that changes them restores them."""
+        """Where the arguments lie that are not yet taken. Changes to them must be undone."""
         return self._next()
 
     def finish(self) -> str:
