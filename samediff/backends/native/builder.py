@@ -71,7 +71,8 @@ class TaskBuilder(Builder[Work]):
 
     def _contract(self, node: Node) -> None:
         a, b = self._matrices(node.inputs[0]), self.view(node.inputs[1])
-        product = Product(a, b, self.target, b_is_constant=node.inputs[1] in self._constants)
+        is_constant, is_in_loop = node.inputs[1] in self._constants, b.buffer in self.invariant
+        product = Product(a, b, self.target, b_is_constant=is_constant, is_in_loop=is_in_loop)
         packed = self._pack(product, b) if product.needs_packing else product.in_place()
         self.block.work += product.tasks(packed)
         self.views[node.output] = product.result

@@ -76,7 +76,9 @@ def _batch_extents(batch: Sequence[Size]) -> list[Argument]:
 class Product:
     """``a @ b`` into a new buffer. The caller provides `b` as `packed` asks."""
 
-    def __init__(self, a: Matrices, b: View, target: Target, *, b_is_constant: bool) -> None:
+    def __init__(
+        self, a: Matrices, b: View, target: Target, *, b_is_constant: bool, is_in_loop: bool
+    ) -> None:
         self._a, self._b, self._target, self._b_is_constant = a, b, target, b_is_constant
         self._dtype = a.buffer.dtype
         batch, self._m, self._k = a.batch.shape, product(a.rows.shape), product(a.depth.shape)
@@ -84,14 +86,14 @@ class Product:
         self._batch_axes = [axis for axis, size in enumerate(batch) if size != 1]
         self._batch = tuple(batch[axis] for axis in self._batch_axes)
         self.result = View.new(self._dtype, (*batch, self._m, self._n))
-        self._cut = self._choose_cut()
+        self._cut = self._choose_cut(is_in_loop=is_in_loop)
         self._rows, self.vectors = _tile(self._n, self._dtype, target)
         self._width = self.vectors * target.lanes(self._dtype)
 
     def _bytes(self, *sizes: Size) -> int:
         return typical(product(sizes)) * self._dtype.itemsize
 
-    def _choose_cut(self) -> Cut:
+    def _choose_cut(self, *, is_in_loop: bool) -> Cut:
         m, n, k = self._m, self._n, self._k
         if self._batch:
             return "batch"
@@ -105,7 +107,9 @@ class Product:
             is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK)
             return "k" if is_small and is_long and self._b.layout.strides[-1] == 1 else "m"
         # Large weights are shared out, so that each thread reads only its own part of them.
-        return "n" if self._bytes(k, n) > _CACHED_BYTES // 2 and typical(n) >= typical(m) else "m"
+        # In a loop, threads would then have to meet on each pass, which costs more.
+        limit = _CACHED_BYTES if is_in_loop else _CACHED_BYTES // 2
+        return "n" if self._bytes(k, n) > limit and typical(n) >= typical(m) else "m"
 
     @property
     def needs_packing(self) -> bool:
