@@ -96,7 +96,8 @@ def check(seed, backend, depth):
         ]
         y = block(sd, flow, xs[:1])
         first = sd.gradients(y * y, xs)
-        second = sd.gradients(sum(sd.sum(sd.math.sin(g)) for g in first), xs)
+        # Unlike a periodic function, this does not magnify the rounding of a large gradient.
+        second = sd.gradients(sum(sd.sum(sd.math.sqrt(1 + g * g)) for g in first), xs)
         return sd.compile(xs, [y, *first, *second])(*feeds.values())
 
     sd = SameDiff(backend, dtype="float64")
