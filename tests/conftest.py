@@ -1,3 +1,4 @@
+import gc
 import importlib
 import os
 import signal
@@ -131,5 +132,7 @@ def figures():
 def ctrl_c():
     """It raises KeyboardInterrupt, though a process that starts in the background ignores it."""
     outer = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()  # Python drops what is raised in a finaliser, or in Hypothesis's callback.
     yield
+    gc.enable()
     signal.signal(signal.SIGINT, outer)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from samediff import interrupts
 from samediff.backends.backend import Backend, Run, Step
 from samediff.backends.conformity import require_types
 from samediff.backends.observing import current_observer
@@ -16,7 +17,6 @@ from samediff.graph import sizes
 from samediff.graph.dtypes import Array
 from samediff.graph.node import Node
 from samediff.graph.sizes import Expr, Size, SizeValues
-from samediff.interrupts import interruptible
 
 # No memory holds this many, and from here on a count of their bytes may overflow.
 _TOO_MANY_ELEMENTS = 2**56
@@ -63,8 +63,10 @@ class PrimitiveStep:
             attributes["types"] = types
         compute, has_bodies = node.op.compute, bool(self._bodies)
 
-        @interruptible
+        @interrupts.interruptible
         def run(arrays: tuple[Array, ...]) -> Sequence[Array]:
+            if has_bodies:  # A Ctrl-C that is held already must not wait for an endless loop.
+                interrupts.deliver()
             if (observer := current_observer()) is None:
                 return computed(arrays)
             with observer.span(node.op.op_name, {"for": node.declared.outputs[0].name}):

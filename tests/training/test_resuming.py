@@ -10,6 +10,7 @@ import pytest
 from samediff import ArgumentError, SameDiff, TrainingConfig
 from samediff.listeners import CheckpointListener, EarlyStopping, Listener
 from samediff.schedules import Cosine, WarmUp
+from samediff.training.trainer import Trainer
 from samediff.updaters import AdamW, Sgd
 from tests.support import ROOT, normal
 
@@ -132,16 +133,31 @@ def test_ctrl_c_at_any_moment_leaves_a_run_that_resumes(backend, ctrl_c):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_ctrl_c_stops_an_endless_step(cpu_sd, ctrl_c):
-    sd = cpu_sd
+def counting_to_a_limit(sd):
+    """A weight after one step. With a limit of -1, a step never ends."""
     w, limit = sd.var("w", 1.0), sd.placeholder("limit", (), "int64")
     (count,) = sd.while_loop(lambda n: n != limit, lambda n: [n + 1], [0])
     sd.set_loss_variables(w * w * count)
     sd.training_config = TrainingConfig(Sgd(0.25))
     sd.fit([{"limit": 1}])
+    return w
+
+
+def test_ctrl_c_stops_an_endless_step(cpu_sd, ctrl_c):
+    w = counting_to_a_limit(cpu_sd)
     timer = threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT])
     with pytest.raises(KeyboardInterrupt):
-        sd.fit([{"limit": -1}], listeners=Before(timer.start))
+        cpu_sd.fit([{"limit": -1}], listeners=Before(timer.start))
+    assert w.value == 0.5
+
+
+def test_ctrl_c_that_comes_just_before_the_loop_stops_it_too(sd, ctrl_c, monkeypatch):
+    w, step = counting_to_a_limit(sd), Trainer.step
+    monkeypatch.setattr(
+        Trainer, "step", lambda *given: signal.raise_signal(signal.SIGINT) or step(*given)
+    )
+    with pytest.raises(KeyboardInterrupt):
+        sd.fit([{"limit": -1}])
     assert w.value == 0.5
 
 
