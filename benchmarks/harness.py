@@ -42,10 +42,13 @@ def mean_ms(call: Callable[[], object], seconds: float = 1.5) -> float:
     return float(np.mean(_times_ms(call, seconds)))
 
 
+def peak_megabytes() -> float:
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 def print_result(result: Result) -> None:
     """For `in_process` to read, with the most memory that this process has held."""
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-    print(json.dumps(result | {"megabytes": peak}))
+    print(json.dumps(result | {"megabytes": peak_megabytes()}))
 
 
 def in_process(module: str, *arguments: str, **environment: str) -> Result | None:

@@ -7,7 +7,6 @@ updates. So steps are timed on a fifth of the nodes, which makes the planned gra
 import argparse
 import gc
 import json
-import resource
 import sys
 import tempfile
 import time
@@ -15,7 +14,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.engines import samediff_model
-from benchmarks.harness import in_process
+from benchmarks.harness import in_process, peak_megabytes
 from benchmarks.large_graphs import SHAPES, Model
 from benchmarks.workloads import build
 from samediff import SameDiff, TrainingConfig
@@ -63,11 +62,10 @@ def peak_memory(backend: str, steps: int) -> dict[str, float]:
     """In MiB, after a hundredth, a tenth and all of the steps."""
     work = build("mlp-small")
     sd, figures = samediff_model(work, backend), {}
-    unit = 2**20 if sys.platform == "darwin" else 2**10
     for step in range(1, steps + 1):
         sd.fit_batch(work.batch)
         if step in (steps // 100, steps // 10, steps):
-            figures[f"{step:,} steps"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
+            figures[f"{step:,} steps"] = peak_megabytes()
     return figures
 
 

@@ -67,6 +67,12 @@ def test_an_unsound_node_is_refused(cpu_sd, op_name, arrays, attributes):
         result.eval(feeds)
 
 
+def test_counting_in_floats_is_refused(cpu_sd):
+    counted = unchecked(cpu_sd, "iota", [], TensorType(F32, (5000,)), length=5000, dtype=F32)
+    with pytest.raises(SameDiffError, match="dtype=float32"):
+        (counted * 2).eval()
+
+
 def test_a_plan_is_not_reused_for_sizes_that_it_would_overrun(cpu_sd):
     x = cpu_sd.placeholder("x", (None,))
     y = unchecked(cpu_sd, "window", [x], starts=(2,), steps=(1,), shape=(3,)) * 2

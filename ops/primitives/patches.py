@@ -60,9 +60,7 @@ def unpatch(
     x: Operand, strides: Sequence[int], dilations: Sequence[int], shape: Sequence[Size]
 ) -> TensorType:
     """Zeros of the shape, to which each of the patches is added in its place."""
-    for size in x.sizes[-len(strides) :]:
-        # Plans fix the window's size, as it decides how many passes the sum takes.
-        x.graph.facts.equal(size, x.graph.facts.current(size))
+    x.graph.facts.pinned(x.sizes[-len(strides) :])  # It decides how many passes the sum takes.
     return TensorType(x.dtype, tuple(shape))
 
 

@@ -5,7 +5,7 @@ from samediff.graph.dtypes import FLOATS
 from samediff.graph.op import composite
 from samediff.graph.signature import Name, Operand
 from samediff.graph.sizes import Shape, product, typical
-from samediff.graph.types import describe, may_be_equal
+from samediff.graph.types import describe
 from samediff.graph.variable import SDVariable
 from samediff.ops.arranging.shaping import require_shape
 from samediff.ops.options import at_least
@@ -94,8 +94,7 @@ def _convolution(
         )
     if x.graph.root.multiplies_in_place and not all(isinstance(n, int) for n in kernel.sizes):
         # The best way depends much on a kernel's shape, and that hardly varies between calls.
-        shape = [*map(facts.current, kernel.sizes)]
-        kernel = regroup(kernel, shape) if may_be_equal(facts, kernel.sizes, shape) else kernel
+        kernel = regroup(kernel, facts.pinned(kernel.sizes))
     margins = fitted_margins(facts, padding, x.sizes[2:], kernel.sizes[2:], strides, dilations)
     outputs = kernel.sizes[0]
     if kernel.sizes[1] == 1 and isinstance(outputs, int) and 1 < groups < outputs <= _FEW * groups:

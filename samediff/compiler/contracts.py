@@ -10,6 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias, TypeVar
 
+from samediff.graph.dtypes import INTEGERS, DType
 from samediff.graph.op import AnyOp
 from samediff.ops.matrices.determinants import cofactors, determinant, signed_log_determinant
 from samediff.ops.matrices.factorizations import cholesky_factor
@@ -46,8 +47,8 @@ def _without(shape: Numbers, axis: int) -> Numbers:
 
 
 @_contract_of(iota)
-def _iota(length: int, **_: object) -> bool:
-    return length >= 0
+def _iota(length: int, dtype: DType) -> bool:
+    return length >= 0 and dtype in INTEGERS
 
 
 @_contract_of(regroup)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -80,6 +80,13 @@ class Facts:
     def current(self, size: Size) -> Size:
         """The size as it is for the feeds at hand. For messages: it leaves no guard."""
         return sizes.evaluate(size, self.values) if self.is_bound(size) else size
+
+    def pinned(self, shape: Sequence[Size]) -> list[Size]:
+        """The sizes as they are for the feeds at hand. The plan then holds for no others."""
+        numbers = {size: self.current(size) for size in shape}
+        for size, number in numbers.items():
+            self.equal(size, number)
+        return [*map(numbers.__getitem__, shape)]
 
     def resolve(self, size: Size) -> Size:
         """The size in terms of what the equalities found so far leave open."""

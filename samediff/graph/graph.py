@@ -255,10 +255,9 @@ class Graph:
 
     def fixed(self, size: Size) -> int:
         """The size as a number. Each number gets a plan of its own, so prefer expressions."""
-        number = self.facts.current(size)
+        (number,) = self.facts.pinned([size])
         if not isinstance(number, int):
             raise UnknownValue("expected a size that is known before the graph runs")
-        self.facts.equal(size, number)
         return number
 
     def value(self, variable: SDVariable) -> Array:

@@ -12,7 +12,6 @@ import pytest
 from samediff import BackendError, SameDiff, TrainingConfig, ops
 from samediff.backends.native import jit
 from samediff.backends.native.pool import shared_pool
-from samediff.ops.primitives.sources import iota
 from samediff.threads import cpu_quota, thread_count
 from samediff.updaters import Adam
 from tests.support import ROOT, normal, run_python
@@ -186,9 +185,3 @@ def test_weights_are_packed_one_after_another():
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 4 * sd["w0"].value.nbytes
-
-
-def test_a_file_may_ask_to_count_in_floats():
-    sd = SameDiff("native")
-    counted = iota.on(sd.constant("a", 0).graph)(5000, np.dtype("float32"))
-    assert (counted * 2).eval().tolist() == list(range(0, 10000, 2))

@@ -68,8 +68,9 @@ class WorkBuilder(Builder[Work]):
         stacked = [row_of(self.new(variable)) for variable in node.outputs[count:]]
         body = node.attributes["body"]
         views = dict(zip(body.parameters, [*given, *operands[len(given) :]], strict=True))
-        pairs = [(v, view.buffer) for v, view in zip(body.results, carried + stacked, strict=True)]
-        block = WorkBuilder(views, protects=False).compute(pairs[count:], pairs[:count])
+        pairs = [*zip(body.results, carried + stacked, strict=True)]
+        updates = [(v, view.buffer) for v, view in pairs[:count]]
+        block = WorkBuilder(views, protects=False).compute(pairs[count:], updates)
         self.block.work.append(Scan(block, length, counter))
         self.views.update(zip(node.outputs, carried, strict=False))
 

@@ -64,9 +64,9 @@ class Region:
         inputs = {v: View.new(v.dtype, v.sizes, next(registers)) for v in computation.inputs}
         self.inputs = [view.buffer for view in inputs.values()]
         self.outputs = [View.new(v.dtype, v.sizes, next(registers)) for v in computation.outputs]
-        outputs = zip(computation.outputs, (view.buffer for view in self.outputs), strict=True)
+        outputs = zip(computation.outputs, self.outputs, strict=True)
         updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
-        self.block = WorkBuilder(inputs, protects=True).compute([*outputs], updates)
+        self.block = WorkBuilder(inputs, protects=True).compute(outputs, updates)
         self.checks = list(dict.fromkeys(checks_of(self.block.work)))
 
     def bind(self, values: SizeValues) -> Run:

@@ -11,12 +11,11 @@ from samediff.backends.native.pool import aligned_empty, shared_pool
 from samediff.backends.native.region import Region
 from samediff.compiler.specialization import Computation
 from samediff.errors import BackendError, SameDiffError
-from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, INTEGERS, Array, DType
+from samediff.graph.dtypes import FLOAT16, FLOAT64, FLOATS, HALVES, Array, DType
 from samediff.graph.node import Node
 from samediff.ops.elementwise.arithmetic import power
 from samediff.ops.elementwise.casting import convert
 from samediff.ops.primitives.contract import contract
-from samediff.ops.primitives.sources import iota
 
 
 class NativeBackend(Backend):
@@ -45,8 +44,6 @@ class NativeBackend(Backend):
     def compiles(self, node: Node) -> bool:
         if node.op in (contract, power):
             return node.output.dtype in FLOATS
-        if node.op is iota:
-            return node.output.dtype in INTEGERS
         if node.op is convert and node.inputs[0].dtype == FLOAT64 and node.output.dtype in HALVES:
             return False  # By way of float32 it would round twice.
         if node.op is convert and FLOAT16 in (node.inputs[0].dtype, node.output.dtype):

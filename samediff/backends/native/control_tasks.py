@@ -45,9 +45,7 @@ def loop_body(
     inner = builder.inner(dict(zip(body.parameters, [*own, *outer], strict=True)), outer)
     pairs = [*zip(body.results, [*carried, *rows], strict=True)]
     updates, outputs = [(v, x.buffer) for v, x in pairs[: len(carried)]], pairs[len(carried) :]
-    whole = [(v, view.buffer) for v, view in outputs if view.is_whole]
-    strided = [(v, view) for v, view in outputs if not view.is_whole]
-    return inner.compute(whole, updates, strided), inner.invariant
+    return inner.compute(outputs, updates), inner.invariant
 
 
 def _while(builder: TaskBuilder, node: Node) -> None:
@@ -67,9 +65,7 @@ def _cond(builder: TaskBuilder, node: Node) -> None:
 
     def block(body: Subgraph) -> Block[Work]:
         inner = builder.inner(dict(zip(body.parameters, outer, strict=True)))
-        return inner.compute(
-            [(v, view.buffer) for v, view in zip(body.results, results, strict=True)]
-        )
+        return inner.compute(zip(body.results, results, strict=True))
 
     if_true, if_false = block(node.attributes["if_true"]), block(node.attributes["if_false"])
     otherwise, end = Label(), Label()

@@ -43,9 +43,7 @@ class Region:
         self._outputs = computation.outputs
         registers = itertools.count(Register.FIRST_ARRAY)
         inputs = {v: View.new(v.dtype, v.sizes, next(registers)) for v in computation.inputs}
-        outputs = [
-            (v, View.new(v.dtype, v.sizes, next(registers)).buffer) for v in computation.outputs
-        ]
+        outputs = [(v, View.new(v.dtype, v.sizes, next(registers))) for v in computation.outputs]
         updates = [(new, inputs[old].buffer) for old, new in computation.updates.items()]
         nodes = nodes_for(computation.results, inputs.__contains__)
         constants = constant_variables(computation.inputs, nodes)

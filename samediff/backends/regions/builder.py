@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar, Generic
 
 from samediff.backends.regions import in_place, placement
@@ -62,12 +62,15 @@ class Builder(abc.ABC, Generic[W]):
 
     def compute(
         self,
-        outputs: Sequence[tuple[SDVariable, Buffer]],
+        outputs: Iterable[tuple[SDVariable, View]],
         updates: Sequence[tuple[SDVariable, Buffer]] = (),
-        strided: Sequence[tuple[SDVariable, View]] = (),
     ) -> Block[W]:
-        """Write each variable to its buffer, or its view. Those of `updates` also hold inputs."""
-        results = [variable for pairs in (outputs, updates, strided) for variable, _ in pairs]
+        """Write each variable to its place. The buffers of `updates` also hold inputs."""
+        whole: list[tuple[SDVariable, View]] = []
+        strided: list[tuple[SDVariable, View]] = []
+        for variable, room in outputs:
+            (whole if room.is_whole else strided).append((variable, room))
+        results = [variable for pairs in (whole, updates, strided) for variable, _ in pairs]
         nodes = nodes_for(results, self.views.__contains__)
         if self.computes_parts_in_place:
             self.users = placement.users(nodes, results)
@@ -86,10 +89,10 @@ class Builder(abc.ABC, Generic[W]):
         for variable, room in strided:
             if self.view(variable).buffer is not room.buffer:
                 self.add(Loop.copying(self.view(variable), room))
-        for variable, buffer in outputs:
+        for variable, room in whole:
             if not self._is_movable(view := self.view(variable)):
                 view = self.copied(view)
-            view.buffer.lives_in = buffer
+            view.buffer.lives_in = room.buffer
         new_values = {}
         for variable, buffer in updates:
             view = self.view(variable)
