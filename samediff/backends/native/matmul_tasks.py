@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 import attrs
 
-from samediff.backends.native.codegen.matmul import MatmulKernel, PackKernel
+from samediff.backends.native.codegen.matmul import MatmulKernel, PackKernel, Tile, tile_cost
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.loop_tasks import clear_chunk
 from samediff.backends.native.matrices import Matrices
@@ -54,19 +54,33 @@ class _Way:
     counts_rows: bool = False
 
 
-def _tile(columns: Size, dtype: DType, target: Target) -> tuple[int, int]:
+def _tile_shape(columns: Size, lanes: int, target: Target, *, are_shared: bool) -> tuple[int, int]:
     """The rows and vectors of the tile that gets through `columns` soonest."""
-    lanes, wide = target.lanes(dtype), target.vector_registers >= 32
-    # Wider tiles load less for each multiplication, so they may waste a little more.
-    options = (
-        [(6, 4, 1.0), (4, 5, 1.03), (8, 3, 1.02), (8, 2, 1.1), (8, 1, 1.3)]
-        if wide
-        else [(6, 2, 1.0), (8, 1, 1.3)]
-    )
-    # Threads share out many columns by whole panels, so those should come out even.
-    count = ceil_divide(typical(columns), 2 if typical(columns) >= _MANY_COLUMNS else 1)
-    costs = [ceil_divide(count, v * lanes) * v * slowness for _, v, slowness in options]
-    return options[costs.index(min(costs))][:2]
+    is_halved = are_shared and typical(columns) >= _MANY_COLUMNS
+    count = ceil_divide(typical(columns), lanes * (2 if is_halved else 1))
+
+    def cost(shape: tuple[int, int]) -> float:
+        rows, vectors = shape
+        whole, rest = divmod(count, vectors)
+        # Threads share out whole panels, and an open number of columns gets no tile that fits.
+        if rest and (is_halved or not isinstance(columns, int)):
+            rest = vectors
+        return (whole * tile_cost(rows, vectors) + bool(rest) * tile_cost(rows, rest)) / rows
+
+    wide = target.vector_registers >= 32
+    return min([(6, 4), (8, 3), (4, 5), (8, 2), (8, 1)] if wide else [(6, 2), (8, 1)], key=cost)
+
+
+def _tiles(columns: Size, vectors: int, lanes: int) -> tuple[Tile, Tile | None]:
+    """The tile for all panels, and one for the last if that is better off with its own."""
+    if is_multiple(columns, vectors * lanes):
+        return Tile(vectors), None
+    if not isinstance(columns, int):
+        half = vectors // 2
+        return Tile(vectors, vectors), Tile(half, half) if half else None
+    whole, rest = divmod(columns, vectors * lanes)
+    last = Tile(ceil_divide(rest, lanes), int(rest % lanes > 0))
+    return (Tile(vectors), last) if whole else (last, None)
 
 
 def _batch_extents(batch: Sequence[Size]) -> list[Argument]:
@@ -87,8 +101,9 @@ class Product:
         self._batch = tuple(batch[axis] for axis in self._batch_axes)
         self.result = View.new(self._dtype, (*batch, self._m, self._n))
         self._cut = self._choose_cut(is_in_loop=is_in_loop)
-        self._rows, self.vectors = _tile(self._n, self._dtype, target)
-        self._width = self.vectors * target.lanes(self._dtype)
+        lanes = target.lanes(self._dtype)
+        self._rows, self.vectors = _tile_shape(self._n, lanes, target, are_shared=self._cut == "n")
+        self._width = self.vectors * lanes
 
     def _bytes(self, *sizes: Size) -> int:
         return typical(product(sizes)) * self._dtype.itemsize
@@ -205,21 +220,17 @@ class Product:
             *_batch_extents(self._batch),
             *(stride for strides in batch_strides for stride in strides),
         ]
+        lanes = self._target.lanes(self._dtype)
         kernel = MatmulKernel(
             self._dtype,
             self._rows,
-            self.vectors,
-            not is_multiple(self._n, self._width),
+            *_tiles(self._n, self.vectors, lanes),
             len(self._batch),
             len(a.rows.shape),
             len(a.depth.shape),
             prefetches=self._streams_b and b.depth_stride == self._width,
-            has_half_tile=not isinstance(self._n, int),
         )
-        padded = ceil_divide(self._n, self._width) * self._width
-        work = product((*self._batch, self._m, padded, self._k + 8)) * (
-            16 // self._target.lanes(self._dtype)
-        )
+        work = product((*self._batch, self._m, ceil_divide(self._n, lanes), self._k + 8)) * 16
         return [
             Task(kernel, arguments, [way.axis for way in ways], work, (), preparations, chunks),
             *after,

@@ -13,7 +13,21 @@ from samediff.graph.dtypes import DType
 # Summing in blocks keeps a panel of B in cache, and the rounding error of a long sum small.
 _DEPTH_BLOCK = 256
 _REMAINDER_ROWS = 2
+_SUMS_IN_FLIGHT = 8
 _ROW_BLOCK = 480  # A multiple of every tile's rows.
+
+
+def tile_cost(rows: int, vectors: int) -> float:
+    """Of one step along k, in multiplications. Too few sums wait for each other, and loads cost."""
+    return max(rows * vectors, _SUMS_IN_FLIGHT) + 0.5 * (rows + vectors)
+
+
+@attrs.frozen
+class Tile:
+    """How many vectors wide it is, and how many of the last of those have a mask."""
+
+    vectors: int
+    masked: int = 0
 
 
 @attrs.frozen
@@ -21,9 +35,9 @@ class MatmulKernel:
     """``C = A @ B``, or ``C += A @ B``, in tiles that stay in registers.
 
     The rows of A, and its depth, may each run over several levels with strides of their own. So
-    A can be the patches of an image, where they lie. B comes in panels that are one tile wide, and
+    A can be the patches of an image, where they lie. B comes in panels that are one `tile` wide, and
     whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early.
-    A half tile serves a last panel that is narrow.
+    The `last_tile` serves a panel that is narrower than the others, if it fits.
 
     Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
     extents of all levels but the outermost, and the strides; B, its stride along k and that of its
@@ -32,13 +46,12 @@ class MatmulKernel:
 
     dtype: DType
     rows: int
-    vectors: int
-    is_ragged: bool
+    tile: Tile
+    last_tile: Tile | None
     batch_rank: int
     row_levels: int = 1
     depth_levels: int = 1
     prefetches: bool = False
-    has_half_tile: bool = False
 
     def emit(self, target: Target) -> str:
         return _MatmulEmitter(self, target).emit()
@@ -111,7 +124,7 @@ class _MatmulEmitter:
             self.element,
             self.vector.lanes,
         )
-        width = kernel.vectors * lanes
+        width = kernel.tile.vectors * lanes
         # With k = 0 one empty block still has to clear C.
         with function.loop(0, self.k.intrinsic("smax", 1), _DEPTH_BLOCK) as block:
             self.depth = (self.k - block.index).intrinsic("smin", _DEPTH_BLOCK)
@@ -124,28 +137,34 @@ class _MatmulEmitter:
                 beside = panel.at(element, self.b_panel)
                 ahead = (left > width).select(beside, first.at(element, self.depth * width))
                 self.fetched = ahead.at(element, self.depth * width)
-                if half := kernel.vectors // 2 * kernel.has_half_tile:
-                    with function.when(left <= half * lanes):
-                        self._panel(a, panel, columns, ahead, half, left)
-                    with function.when(left > half * lanes):
-                        self._panel(a, panel, columns, ahead, kernel.vectors, left)
+                if last := kernel.last_tile:
+                    is_narrow = left <= min(last.vectors * lanes, width - 1)
+                    with function.when(is_narrow):
+                        self._panel(a, panel, columns, ahead, last, left)
+                    with function.when(~is_narrow):
+                        self._panel(a, panel, columns, ahead, kernel.tile, left)
                 else:
-                    self._panel(a, panel, columns, ahead, kernel.vectors, left)
+                    self._panel(a, panel, columns, ahead, kernel.tile, left)
                 panels.carried = [beside]
 
-    def _panel(self, a: Value, b: Value, c: Value, ahead: Value, vectors: int, left: Value) -> None:
+    def _panel(self, a: Value, b: Value, c: Value, ahead: Value, tile: Tile, left: Value) -> None:
         function, kernel, lanes = self.function, self.kernel, self.vector.lanes
         self.masks = [
-            function.first_lanes(lanes, left - i * lanes) if kernel.is_ragged else None
-            for i in range(vectors)
+            function.first_lanes(lanes, left - i * lanes)
+            if i >= tile.vectors - tile.masked
+            else None
+            for i in range(tile.vectors)
         ]
-        with function.loop(0, self.m - (kernel.rows - 1), kernel.rows, [ahead]) as tiles:
-            rows = [tiles.index + i for i in range(kernel.rows)]
-            tiles.carried = [self._tile(a, b, c, rows, *tiles.carried)]
-        with function.loop(tiles.index, self.m, _REMAINDER_ROWS, tiles.carried) as rest:
-            # Past the end it repeats the last row, and stores the same result twice.
-            rows = [(rest.index + i).intrinsic("smin", self.m - 1) for i in range(_REMAINDER_ROWS)]
-            rest.carried = [self._tile(a, b, c, rows, *rest.carried)]
+        # The most rows that low tiles get through sooner than one whole tile.
+        whole, low = (tile_cost(rows, tile.vectors) for rows in (kernel.rows, _REMAINDER_ROWS))
+        few = min(int(whole / low) * _REMAINDER_ROWS, kernel.rows - 1)
+        start = self.m.like(0)
+        for height, end in ((kernel.rows, self.m - few), (_REMAINDER_ROWS, self.m)):
+            with function.loop(start, end, height, [ahead]) as tiles:
+                # Past the end it repeats the last row, and stores the same result again.
+                rows = [(tiles.index + i).intrinsic("smin", self.m - 1) for i in range(height)]
+                tiles.carried = [self._tile(a, b, c, rows, *tiles.carried)]
+            start, (ahead,) = tiles.index, tiles.carried
 
     def _tile(self, a: Value, b: Value, c: Value, rows: list[Value], ahead: Value) -> Value:
         """Until the next panel is in, each step fetches a line of it. Gives how far that came."""
