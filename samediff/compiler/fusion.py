@@ -166,6 +166,16 @@ def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable
             wave_of[e.consumer] != wave_of[node] for e in graph.uses[node]
         )
 
+    def keeps_a_wider_value(node: Node, until: int) -> bool:
+        """Such as the input of a relu, of which the gradient needs only the signs."""
+        return any(
+            edge.base.dtype.itemsize > node.output.dtype.itemsize
+            and edge.base not in results
+            and all(wave_of[use.consumer] < until for use in graph.uses[edge.producer])
+            for edge in graph.edges[node]
+            if edge.can_fuse
+        )
+
     for node in reversed(graph.edges):
         uses = graph.uses[node]
         if not uses or not node.op.is_elementwise:
@@ -176,7 +186,9 @@ def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable
             is_freed = node.output not in results and all(
                 wave_of[e.consumer] == first for e in uses
             )
-            if sum(not is_stored(producer) for producer in beside) <= is_freed:
+            if sum(
+                not is_stored(producer) for producer in beside
+            ) <= is_freed and not keeps_a_wider_value(node, first):
                 wave_of[node] = first
     for wave in waves:
         wave.clear()

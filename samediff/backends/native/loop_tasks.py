@@ -19,6 +19,7 @@ from samediff.graph.sizes import Size, Symbol, product, size_of, typical
 
 _COST_PER_CHAIN = 20
 _SHORT_ROW = 128
+_LONGEST_BANDED_ROW = 1000
 
 
 def tasks_for(loop: Loop, target: Target) -> list[Task]:
@@ -84,9 +85,23 @@ class _LoopTasks:
         # Where masks are free, one kernel serves all lengths.
         serves_all = self._target.has_cheap_masks and rank == 1
         is_ragged = lanes > 1 and (serves_all or not is_multiple(nest.extents[-1], lanes))
-        parts = tuple(accesses), tuple(self._code), tuple(outputs)
+        parts = tuple(accesses), tuple(self._code), self._by_columns(nest, outputs)
         records = map(Record, self._loop.checks.values())
         return LoopKernel(rank, lanes, is_ragged, paces, *parts), [*arguments, *records]
+
+    def _by_columns(self, nest: Nest, outputs: Sequence[Output]) -> tuple[Output, ...]:
+        """Totals that a short row adds to in memory would wait for those of the row before."""
+        tracks = {output: nest.track(output.access) for output in outputs if output.reduction}
+        is_suited = (
+            len(nest.runs) > 1
+            and typical(nest.extents[-1]) <= _LONGEST_BANDED_ROW
+            and all(track[-1] != 0 for track in tracks.values())
+            and not any(operand.indexing for operand in self._operands)
+        )
+        return tuple(
+            attrs.evolve(o, is_by_column=is_suited and o in tracks and tracks[o][-2] == 0)
+            for o in outputs
+        )
 
     def _lanes(self, nest: Nest) -> int:
         if any(

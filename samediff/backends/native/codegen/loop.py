@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import TypeAlias
 
 import attrs
@@ -22,6 +24,7 @@ SHORT_PACES = (-1, 0, 1, 2, 3, 4)
 """At these, a vector's elements lie close enough together to be moved as one and shuffled."""
 
 _LINES_AHEAD = 8
+_BAND_ROWS = 8  # More would be more streams than the prefetchers follow.
 
 
 @attrs.frozen
@@ -40,13 +43,15 @@ class Access:
 class Output:
     """Stores a value, or its reduction along the innermost loop if the access stands still.
 
-    If it `accumulates`, it is combined with what the memory holds.
+    If it `accumulates`, it is combined with what the memory holds. Any that `is_by_column` does
+    so for all rows in one place, and then the kernel goes down the columns of a band of rows.
     """
 
     access: int
     value: int
     reduction: Reduction | None = None
     accumulates: bool = False
+    is_by_column: bool = False
 
 
 @attrs.frozen
@@ -84,7 +89,10 @@ class _Emitter:
             i for i, instruction in enumerate(kernel.code) if instruction.op_name == "checked"
         ]
         self.records = {i: function.pointer() for i in checks}
-        self.row_outputs = [o for o in kernel.outputs if o.reduction and self._is_still(o.access)]
+        self.column_outputs = [o for o in kernel.outputs if o.is_by_column]
+        row_outputs = [o for o in kernel.outputs if o.reduction and self._is_still(o.access)]
+        assert not (row_outputs and self.column_outputs)
+        self.in_registers = row_outputs or self.column_outputs
 
     def _pace(self, access: int) -> Pace:
         return self.kernel.tracks[self.kernel.accesses[access].track]
@@ -117,29 +125,52 @@ class _Emitter:
         return scalars.apply(REDUCERS[output.reduction], [a, b], self._accumulator(output))
 
     def emit(self) -> str:
-        function, kernel = self.function, self.kernel
-        *outer, length = self.extents
-        with function.nest(outer, self.strides) as offsets:
-            pairs = zip(self.pointers, kernel.accesses, strict=True)
-            self.rows = [p.at(memory_element(a.dtype), offsets[a.track]) for p, a in pairs]
-            totals = self._row(length, [*map(self._neutral, self.row_outputs)])
-            for output, total in zip(self.row_outputs, totals, strict=True):
-                self._store_total(output, total)
+        function, neutrals = self.function, [*map(self._neutral, self.in_registers)]
+        if self.column_outputs:
+            with (
+                function.nest(self.extents[:-2], self.strides) as offsets,
+                function.loop(0, self.extents[-2], _BAND_ROWS) as band,
+            ):
+                self._row(functools.partial(self._column, offsets, band.index), [])
+        else:
+            with function.nest(self.extents[:-1], self.strides) as offsets:
+                self._point_at(offsets)
+                totals = self._row(self._vector, neutrals)
+                for output, total in zip(self.in_registers, totals, strict=True):
+                    self._store_total(output, total)
         return function.finish()
 
-    def _row(self, length: Value, totals: list[Value]) -> list[Value]:
-        function, lanes = self.function, self.kernel.lanes
+    def _point_at(self, offsets: list[Value]) -> None:
+        pairs = zip(self.pointers, self.kernel.accesses, strict=True)
+        self.rows = [p.at(memory_element(a.dtype), offsets[a.track]) for p, a in pairs]
+
+    def _column(
+        self, offsets: list[Value], top: Value, position: Value, mask: Value | None, _: list[Value]
+    ) -> list[Value]:
+        """One vector's width of a band."""
+        bottom = (top + _BAND_ROWS).intrinsic("smin", self.extents[-2])
+        steps = [strides[self.kernel.rank - 2] for strides in self.strides]
+        neutrals = [*map(self._neutral, self.column_outputs)]
+        with self.function.loop(top, bottom, carried=neutrals) as loop:
+            self._point_at([o + loop.index * step for o, step in zip(offsets, steps, strict=True)])
+            loop.carried = self._vector(position, mask, loop.carried)
+        self._point_at(offsets)
+        for output, total in zip(self.column_outputs, loop.carried, strict=True):
+            combined = self._combine(output, self._load(output.access), total)
+            self._store(output.access, _to_memory(combined))
+        return []
+
+    def _row(self, each: Callable[..., list[Value]], totals: list[Value]) -> list[Value]:
+        function, lanes, length = self.function, self.kernel.lanes, self.extents[-1]
         masks_all = self.kernel.is_ragged and self.target.has_cheap_masks
         has_tail = self.kernel.is_ragged and not masks_all
         with function.loop(0, length - (lanes - 1) if has_tail else length, lanes, totals) as loop:
             mask = function.first_lanes(lanes, length - loop.index) if masks_all else None
-            loop.carried = self._vector(loop.index, mask, loop.carried)
+            loop.carried = each(loop.index, mask, loop.carried)
         if not has_tail:
             return loop.carried
         with function.when(loop.index < length, *loop.carried) as ends:
-            ends[:] = self._vector(
-                loop.index, function.first_lanes(lanes, length - loop.index), ends
-            )
+            ends[:] = each(loop.index, function.first_lanes(lanes, length - loop.index), ends)
         return ends
 
     def _vector(self, position: Value, mask: Value | None, totals: list[Value]) -> list[Value]:
@@ -148,7 +179,7 @@ class _Emitter:
         self.values: list[Value] = []
         for number, instruction in enumerate(self.kernel.code):
             self.values.append(self._compute(number, instruction))
-        total_of = dict(zip(self.row_outputs, totals, strict=True))
+        total_of = dict(zip(self.in_registers, totals, strict=True))
         for output in self.kernel.outputs:
             value, dtype = self.values[output.value], self.kernel.code[output.value].dtype
             if output.reduction and dtype != self._accumulator(output):
