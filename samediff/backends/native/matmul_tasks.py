@@ -16,7 +16,6 @@ from samediff.backends.native.partials import Partial
 from samediff.backends.native.tasks import Argument, Axis, Extent, Pointer, Start, Task, footprint
 from samediff.backends.regions.buffers import Buffer, View
 from samediff.compiler.layout import Layout
-from samediff.graph.dtypes import DType
 from samediff.graph.sizes import Shape, Size, Symbol, ceil_divide, product, size_of, typical
 
 Cut: TypeAlias = Literal["batch", "m", "n", "k"]

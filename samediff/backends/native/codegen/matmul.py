@@ -35,9 +35,9 @@ class MatmulKernel:
     """``C = A @ B``, or ``C += A @ B``, in tiles that stay in registers.
 
     The rows of A, and its depth, may each run over several levels with strides of their own. So
-    A can be the patches of an image, where they lie. B comes in panels that are one `tile` wide, and
-    whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched early.
-    The `last_tile` serves a panel that is narrower than the others, if it fits.
+    A can be the patches of an image, where they lie. B comes in panels that are one `tile` wide,
+    and whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched
+    early. The `last_tile` serves a panel that is narrower than the others, if it fits.
 
     Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
     extents of all levels but the outermost, and the strides; B, its stride along k and that of its

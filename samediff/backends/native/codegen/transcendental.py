@@ -90,10 +90,12 @@ def copysign(size: Value, sign: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
-    n, p = split_exponential(_at_least(at_most(x, pick(x, 89, 710)), pick(x, -105, -746)))
+    # Underflowing takes three times as long, and a masked softmax is full of minus infinity.
+    vanishes = x < pick(x, -104, -746)
+    n, p = split_exponential(vanishes.select(0, at_most(x, pick(x, 89, 710))))
     # In two halves, as 2**n itself may overflow or be subnormal.
     half = power_of_two(n >> 1, x)
-    return p.fma(half, half) * power_of_two(n - (n >> 1), x)
+    return vanishes.select(0, p.fma(half, half) * power_of_two(n - (n >> 1), x))
 
 
 def expm1(x: Value) -> Value:
