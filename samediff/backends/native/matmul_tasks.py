@@ -67,7 +67,7 @@ def _tile_shape(columns: Size, lanes: int, target: Target, *, are_shared: bool) 
         return (whole * tile_cost(rows, vectors) + bool(rest) * tile_cost(rows, rest)) / rows
 
     wide = target.vector_registers >= 32
-    return min([(6, 4), (8, 3), (4, 5), (8, 2), (8, 1)] if wide else [(6, 2), (8, 1)], key=cost)
+    return min([(8, 1), (8, 2), (8, 3), (6, 4), (4, 5)] if wide else [(8, 1), (6, 2)], key=cost)
 
 
 def _tiles(columns: Size, vectors: int, lanes: int) -> tuple[Tile, Tile | None]:
