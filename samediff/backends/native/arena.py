@@ -32,7 +32,11 @@ class _Use:
 
 
 class Arena:
-    """A buffer that never leaves its stage exists one block at a time, and stays in cache."""
+    """A buffer that never leaves its stage exists one block at a time, and stays in cache.
+
+    Each lane has one room for those, in all stages. Memory that another core has used would first
+    have to be taken from it.
+    """
 
     def __init__(self, items: Sequence[Item], blockings: Mapping[Stage, Blocking]) -> None:
         uses: dict[Buffer, list[_Use]] = defaultdict(list)
@@ -58,32 +62,27 @@ class Arena:
                 )
         _allow_overwriting(shared, uses, lambda use: use.position)
 
+        self._plan = MemoryPlan(list(shared.values()))
+        self.places = {buffer: Place(self._plan.offset(life)) for buffer, life in shared.items()}
+        self._rooms, self._room_bytes = Symbol(), Symbol()
         self._scratch: list[tuple[MemoryPlan, Symbol]] = []
-        in_scratch: list[tuple[Buffer, Size, Lifetime, Symbol]] = []
-        rooms = []
         for position, buffers in local.items():
             stage = items[position]
             assert isinstance(stage, Stage)
             lifetimes = _block_lifetimes(stage, blockings[stage], buffers, uses)
-            plan, lane_bytes = MemoryPlan(list(lifetimes.values())), Symbol()
-            self._scratch.append((plan, lane_bytes))
-            rooms.append(
-                Lifetime(size_of(blockings[stage].lanes) * size_of(lane_bytes), position, position)
-            )
-            in_scratch += [
-                (b, plan.offset(life), rooms[-1], lane_bytes) for b, life in lifetimes.items()
-            ]
-
-        self._plan = MemoryPlan([*shared.values(), *rooms])
-        self.places = {buffer: Place(self._plan.offset(life)) for buffer, life in shared.items()}
-        for buffer, offset, room, lane_bytes in in_scratch:
-            self.places[buffer] = Place(self._plan.offset(room) + offset, size_of(lane_bytes))
+            plan = MemoryPlan(list(lifetimes.values()))
+            self._scratch.append((plan, blockings[stage].lanes))
+            for buffer, life in lifetimes.items():
+                offset = size_of(self._rooms) + plan.offset(life)
+                self.places[buffer] = Place(offset, size_of(self._room_bytes))
 
     def bind(self, values: dict[Symbol, int], start: int) -> int:
         """Add the offsets to `values`, and return the arena's size."""
-        for plan, lane_bytes in self._scratch:
-            values[lane_bytes] = plan.bind(values) + LANE_GAP
-        return self._plan.bind(values, start)
+        values[self._rooms] = end = self._plan.bind(values, start)
+        if not self._scratch:
+            return end
+        room = values[self._room_bytes] = LANE_GAP + max(p.bind(values) for p, _ in self._scratch)
+        return end + room * max(values[lanes] for _, lanes in self._scratch)
 
 
 def _is_cut_in_order(uses: Iterable[_Use]) -> bool:
