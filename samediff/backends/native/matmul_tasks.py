@@ -20,7 +20,7 @@ from samediff.graph.sizes import Shape, Size, Symbol, ceil_divide, product, size
 
 Cut: TypeAlias = Literal["batch", "m", "n", "k"]
 
-_LEAST_BLOCK = 48  # A multiple of every tile's rows.
+_LEAST_BLOCK = 96  # A multiple of every tile's rows.
 _MOST_PARTIAL_BYTES = 128 * 1024  # Up to here, each thread may sum a result of its own.
 _CACHED_BYTES = 512 * 1024  # What stays in a core's second-level cache beside other data.
 _MANY_COLUMNS = 256
@@ -118,7 +118,7 @@ class Product:
             is_very_long = a.images is not None or typical(k) >= 8 * max(typical(m), typical(n))
             limit = _CACHED_BYTES if is_very_long else _MOST_PARTIAL_BYTES
             is_small = isinstance(m * n, int) and self._bytes(m, n) <= limit
-            is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK)
+            is_long = typical(k) >= max(typical(m), typical(n), _LEAST_BLOCK // 2)
             return "k" if is_small and is_long and self._b.layout.strides[-1] == 1 else "m"
         # Large weights are shared out, so that each thread reads only its own part of them.
         # In a loop, threads would then have to meet on each pass, which costs more.
@@ -260,7 +260,7 @@ class Product:
             return [_Way(axis, (stride, each * b.depth_stride, 0), each)]
         # Each block goes through all of B, which has to pay off if B comes from further away.
         is_cached = self._bytes(self._k, n) <= _CACHED_BYTES
-        axis = Axis(whole, 2, _LEAST_BLOCK * (1 if is_cached else 4))
+        axis = Axis(whole, 2, _LEAST_BLOCK * (1 if is_cached else 2))
         # Rows of several levels lie at no fixed step, so the kernel is told where to start.
         counts_rows = len(a.rows.shape) > 1
         by_rows = _Way(axis, (0 if counts_rows else a.rows.strides[0], 0, n), 1, counts_rows)
