@@ -7,7 +7,13 @@ from collections.abc import Sequence
 import attrs
 
 from samediff.backends.native.codegen import scalars
-from samediff.backends.native.codegen.loop import SHORT_PACES, Access, LoopKernel, Output
+from samediff.backends.native.codegen.loop import (
+    MOST_LANES,
+    SHORT_PACES,
+    Access,
+    LoopKernel,
+    Output,
+)
 from samediff.backends.native.codegen.target import Target
 from samediff.backends.native.nest import Nest, is_multiple
 from samediff.backends.native.partials import Partial
@@ -15,9 +21,10 @@ from samediff.backends.native.tasks import Argument, Pointer, Record, Task
 from samediff.backends.regions.buffers import View
 from samediff.backends.regions.loops import Loop
 from samediff.graph.dtypes import FLOATS
-from samediff.graph.sizes import Size, Symbol, product, size_of, typical
+from samediff.graph.sizes import Size, Symbol, ceil_divide, product, size_of, typical
 
 _COST_PER_CHAIN = 20
+_TIME_FOR_VECTORS = {1: 1.0, 2: 1.7, 4: 2.9}  # Of a long formula, side by side.
 _SHORT_ROW = 128
 _LONGEST_BANDED_ROW = 1000
 
@@ -118,9 +125,12 @@ class _LoopTasks:
         if isinstance(length, int) and length <= lanes:
             return 1 << max(length - 1, 0).bit_length()
         # A long formula is one chain of dependent instructions, whose gaps more vectors fill.
-        interleave = min(self._cost() // _COST_PER_CHAIN, self._target.vector_registers // 8)
-        fits = (n * lanes for n in (4, 2) if n <= interleave)
-        return next((n for n in fits if is_multiple(length, n) or typical(length) >= 8 * n), lanes)
+        chains, registers = self._cost() // _COST_PER_CHAIN, self._target.vector_registers // 8
+        most = max(1, min(chains, registers, MOST_LANES // lanes))
+        counts = [count for count in _TIME_FOR_VECTORS if count <= most]
+        return lanes * min(
+            counts, key=lambda n: ceil_divide(typical(length), n * lanes) * _TIME_FOR_VECTORS[n]
+        )
 
     def _cost(self) -> int:
         return sum(scalars.COSTS.get(step.op_name, 1) for step in self._code if step.operands)

@@ -23,6 +23,9 @@ Pace: TypeAlias = int | None
 SHORT_PACES = (-1, 0, 1, 2, 3, 4)
 """At these, a vector's elements lie close enough together to be moved as one and shuffled."""
 
+MOST_LANES = 64
+"""A mask has to fit in an integer."""
+
 _LINES_AHEAD = 8
 _BAND_ROWS = 8  # More would be more streams than the prefetchers follow.
 
@@ -176,8 +179,6 @@ class _Emitter:
     def _mask_from_bits(self, count: Value) -> Value:
         """Of the first lanes, one or more. Integer arithmetic leaves the vector units free."""
         lanes = self.kernel.lanes
-        if lanes > 64:
-            return self.function.first_lanes(lanes, count)
         bits = count.like(-1).binary("lshr", count.like(64) - count.intrinsic("smin", 64))
         bits = bits.cast("trunc", f"i{lanes}") if lanes < 64 else bits
         return self.function.emit(Type("i1", lanes), f"bitcast {bits} to {Type('i1', lanes)}")
