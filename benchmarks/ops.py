@@ -63,10 +63,9 @@ def calls(name: str, case: Case, side: int) -> Iterator[tuple[str, Call, Call]]:
         return
     seeds = {i: normal(*y.shape, seed=99) for i, y in moving.items()}
     fed = [sd.placeholder(f"seed{i}", seed.shape) for i, seed in seeds.items()]
-    parts = (
-        sd.gradients(ys[i], [xs[j] for j in free], seed) for i, seed in zip(seeds, fed, strict=True)
-    )
-    slopes = [sum(others, first) for first, *others in zip(*parts, strict=True)]
+    # One pass backwards for all results, as the peer makes.
+    first, *others = (sd.sum(ys[i] * seed) for i, seed in zip(seeds, fed, strict=True))
+    slopes = sd.gradients(sum(others, first), [xs[j] for j in free])
     backward = sd.compile([*xs, *fed], [*ys, *slopes], training=True)
     their_seeds = [torch.from_numpy(np.asarray(seed)) for seed in seeds.values()]
 

@@ -26,7 +26,7 @@ from samediff.graph.sizes import Size, Symbol, ceil_divide, product, size_of, ty
 _COST_PER_CHAIN = 20
 _TIME_FOR_VECTORS = {1: 1.0, 2: 1.7, 4: 2.9}  # Of a long formula, side by side.
 _SHORT_ROW = 128
-_LONGEST_BANDED_ROW = 1000
+_LONGEST_BANDED_ROW = 64  # Going down longer ones would spoil their streaming from memory.
 
 
 def tasks_for(loop: Loop, target: Target) -> list[Task]:
