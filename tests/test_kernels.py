@@ -203,3 +203,24 @@ def test_a_count_of_images_that_happens_to_divide_the_depth(shape, filters):
     result, slope = sd.compile([x], [y, *sd.gradients(y, [w], seed)])(value)
     assert_close(result, expected, 1e-11)
     assert_close(np.vdot(slope, move), np.vdot(seed, correlate(value, move, **options)), 1e-9)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_pooling_by_taps(seed):
+    rng = np.random.default_rng(seed)
+    rank, kind = int(rng.integers(1, 4)), ["max", "avg"][seed % 2]
+    size, stride = (rng.integers(1, most, rank).tolist() for most in (4, 5))
+    padding = [int(rng.integers(n)) for n in size]
+    options = {"stride": stride, "padding": padding}
+    options |= {"channels_last": rng.random() < 0.3, "ceil_mode": rng.random() < 0.5}
+    value = rng.integers(-3, 3, (2, *rng.integers(3, 45 // rank, rank + 1))).astype(float)
+    value.flat[::37] = rng.choice([np.nan, -np.inf], value.flat[::37].shape)
+    results = []
+    for backend in ("numpy", "native"):
+        sd = SameDiff(backend, dtype="float64")
+        x = sd.placeholder("x", (None,) * value.ndim if seed % 3 else value.shape)
+        y = getattr(sd.cnn, f"{kind}_pool{rank}d")(x, size, **options)
+        weights = normal(*y.eval({x: value}).shape)
+        results.append(sd.compile([x], [y, *sd.gradients(y, x, weights)])(value))
+    for found, expected in zip(results[1], results[0], strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12)

@@ -10,7 +10,7 @@ import pytest
 
 from samediff import OutOfMemoryError, SameDiff, TrainingConfig
 from samediff.updaters import Adam, Sgd
-from tests.support import run_python
+from tests.support import normal, run_python
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -163,3 +163,12 @@ FRAGMENTED = """
 @on_linux
 def test_kernels_load_where_the_free_pages_lie_far_apart():
     assert run_python(FRAGMENTED) == "True"
+
+
+def test_the_gradient_of_a_relu_keeps_only_the_signs():
+    sd, x = SameDiff("native"), normal(2**18, dtype="float32")
+    hidden = fed = sd.placeholder("x", x.shape)
+    for _ in range(layers := 20):
+        hidden = sd.nn.relu(hidden + 1)[::-1]
+    sd.outputs = sd.gradients(hidden * hidden, fed)
+    assert sd.explain({fed: x}).memory["working memory"] < x.nbytes * layers / 2

@@ -38,7 +38,8 @@ from samediff.ops.spatial.sliding import (
     without_margins,
 )
 
-_MOST_TAPS = 16
+_MOST_TAPS = 27
+_LONGEST_STRIDE = 4
 
 
 def _overhang(length: Size, margin: tuple[Size, Size], reach: Size, stride: int) -> Size:
@@ -99,11 +100,13 @@ class Pool:
     def taps(self, x: SDVariable, outside: float) -> list[SDVariable] | None:
         """A view for each place in a small window, with a value for the margins.
 
-        Elementwise work on them makes one pass. That pays where vectors run along the channels.
+        Elementwise work on them makes one pass. That pays unless vectors have to be gathered.
         """
         count = product(self.kernel)
         is_small = isinstance(count, int) and 0 < count <= _MOST_TAPS
-        if not (is_small and self.kernel[-1] == 1 and x.graph.root.multiplies_in_place):
+        if not (
+            is_small and self.strides[-1] <= _LONGEST_STRIDE and x.graph.root.multiplies_in_place
+        ):
             return None
 
         def views(padded: SDVariable) -> list[SDVariable]:
@@ -117,7 +120,9 @@ class Pool:
         taps = views(with_margins(x, self.margins))
         if is_bare(self.margins) or outside == 0:
             return taps
-        inside = expand.on(x.graph)(np.array(True), (*self._space(x)[:-1], 1))
+        *space, last = self._space(x)
+        slides = (self.kernel[-1], self.strides[-1], *self.margins[-1]) != (1, 1, 0, 0)
+        inside = expand.on(x.graph)(np.array(True), (*space, last if slides else 1))
         masks = views(with_margins(inside, self.margins))
         return [where(mask, tap, outside) for mask, tap in zip(masks, taps, strict=True)]
 
@@ -156,10 +161,7 @@ class Pool:
         return where(first == count, -1, first)
 
     def mean(self, x: SDVariable, counts_padding: bool) -> SDVariable:
-        taps = self.taps(x, 0)
-        total = (
-            functools.reduce(operator.add, taps) if taps else self.reduced(self.windows(x), "sum")
-        )
+        total = window_sum(x, self.kernel, self.strides, self.dilations, self.margins)
         left_out = self.overhang if counts_padding else self.margins
         if is_bare(left_out):
             return total / product(self.kernel)
@@ -172,6 +174,37 @@ def _pool(
     kernel: Sequence[Size], strides: Sequence[int], dilations: Sequence[int], margins: Margins
 ) -> Pool:
     return Pool(tuple(kernel), tuple(strides), tuple(dilations) or (1,) * len(kernel), margins)
+
+
+@composite()
+def window_sum(
+    x: Operand,
+    kernel: Sequence[Size],
+    strides: Sequence[int],
+    dilations: Sequence[int] = (),
+    margins: Margins = (),
+) -> SDVariable:
+    """The sum of each patch."""
+    pool = _pool(kernel, strides, dilations, margins)
+    if taps := pool.taps(x, 0):
+        return functools.reduce(operator.add, taps)
+    return pool.reduced(pool.windows(x), "sum")
+
+
+@window_sum.do_diff
+def _window_sum_diff(
+    x: SDVariable,
+    kernel: Sequence[Size],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+    margins: Margins,
+    grad: SDVariable,
+) -> Gradients:
+    # Through the taps, each would get a whole tensor of its own.
+    pool = _pool(kernel, strides, dilations, margins)
+    repeated = expand(pool.spread(grad), (*grad.sizes, *kernel))
+    padded = unpatch(repeated, strides, pool.dilations, grown(x.sizes, margins))
+    return (without_margins(padded, margins),)
 
 
 @composite()

@@ -142,3 +142,13 @@ def test_constants_fill_an_empty_tensor_of_an_open_size():
     rows = sd.broadcast_to(np.float32(1), sd.shape(fed))
     joined = sd.concat([fed, rows], 2) + sd.concat([rows, rows], 2)
     assert joined.eval({fed: np.zeros((0, 5, 3))}).shape == (0, 5, 6)
+
+
+@pytest.mark.parametrize("columns", [7, 16, 40, 65, 96, 100, 112, 170, 208, 270])
+def test_the_last_panel_and_the_last_rows(columns):
+    sd, b = SameDiff("native"), normal(300, columns, dtype="float32")
+    left, right = sd.placeholder("a", (None, 300)), sd.placeholder("b", b.shape)
+    multiply = sd.compile([left, right], [left @ right])
+    for rows in range(2, 19):
+        a = normal(rows, 300, seed=rows, dtype="float32")
+        assert_close(multiply(a, b)[0], a.astype(float) @ b, 1e-4)

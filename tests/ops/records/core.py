@@ -555,6 +555,11 @@ RECORDS = {
         Case(normal(2, 5, 3), np.array(1), 1, 3),
     ),
     "window_max": structural(max_pool, Case(normal(2, 4, 5), (2, 2), (1, 2))),
+    "window_sum": structural(
+        lambda x, kernel, strides: patches(x, kernel, strides, (1, 1)).sum((-2, -1)),
+        Case(normal(2, 4, 5), (2, 2), (1, 2)),
+        Case(normal(2, 4, 11), (3, 2), (1, 5)),
+    ),
     "gates": Record(
         lambda x: x[:, :2] * x[:, 4:], [Case(normal(3, 6))], declare=two_of_three_gates
     ),
