@@ -104,9 +104,8 @@ class Pool:
         """
         count = product(self.kernel)
         is_small = isinstance(count, int) and 0 < count <= _MOST_TAPS
-        if not (
-            is_small and self.strides[-1] <= _LONGEST_STRIDE and x.graph.root.multiplies_in_place
-        ):
+        is_close = self.strides[-1] <= _LONGEST_STRIDE
+        if not (is_small and is_close and x.graph.root.multiplies_in_place):
             return None
 
         def views(padded: SDVariable) -> list[SDVariable]:

@@ -160,6 +160,12 @@ def _waves(graph: _Dependencies) -> list[list[Node]]:
 def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable]) -> None:
     """Move work to the wave that first uses it, where that leaves no more values to store."""
     wave_of = {node: number for number, wave in enumerate(waves) for node in wave}
+    last_use: dict[Node, int] = defaultdict(int)
+
+    def put(node: Node, wave: int) -> None:
+        wave_of[node] = wave
+        for edge in graph.edges[node]:
+            last_use[edge.producer] = max(last_use[edge.producer], wave)
 
     def is_stored(node: Node) -> bool:
         return node.output in results or any(
@@ -167,15 +173,17 @@ def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable
         )
 
     def keeps_a_wider_value(node: Node, until: int) -> bool:
-        """Such as the input of a relu, of which the gradient needs only the signs."""
+        """Such as the result of a relu, of which the gradient needs only the signs."""
         return any(
             edge.base.dtype.itemsize > node.output.dtype.itemsize
             and edge.base not in results
-            and all(wave_of[use.consumer] < until for use in graph.uses[edge.producer])
+            and last_use[edge.producer] < until
             for edge in graph.edges[node]
             if edge.can_fuse
         )
 
+    for node, wave_number in wave_of.items():
+        put(node, wave_number)
     for node in reversed(graph.edges):
         uses = graph.uses[node]
         if not uses or not node.op.is_elementwise:
@@ -186,10 +194,9 @@ def _sink(graph: _Dependencies, waves: list[list[Node]], results: set[SDVariable
             is_freed = node.output not in results and all(
                 wave_of[e.consumer] == first for e in uses
             )
-            if sum(
-                not is_stored(producer) for producer in beside
-            ) <= is_freed and not keeps_a_wider_value(node, first):
-                wave_of[node] = first
+            newly_stored = sum(not is_stored(producer) for producer in beside)
+            if newly_stored <= is_freed and not keeps_a_wider_value(node, first):
+                put(node, first)
     for wave in waves:
         wave.clear()
     for node in graph.edges:

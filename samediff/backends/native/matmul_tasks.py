@@ -100,7 +100,7 @@ class Product:
         self._batch = tuple(batch[axis] for axis in self._batch_axes)
         self.result = View.new(self._dtype, (*batch, self._m, self._n))
         self._cut = self._choose_cut(is_in_loop=is_in_loop)
-        lanes = target.lanes(self._dtype)
+        self._lanes = lanes = target.lanes(self._dtype)
         self._rows, self.vectors = _tile_shape(self._n, lanes, target, are_shared=self._cut == "n")
         self._width = self.vectors * lanes
 
@@ -163,9 +163,8 @@ class Product:
         given = self._batch_strides(source.layout)
         varied = [axis for axis, stride in enumerate(given) if stride != 0]
         batch, sources = ([sizes[axis] for axis in varied] for sizes in (self._batch, given))
-        lanes = self._target.lanes(self._dtype)
         depth_stride, column_stride = source.layout.strides[-2:]
-        depth = ceil_divide(k, lanes) * lanes
+        depth = ceil_divide(k, self._lanes) * self._lanes
         strides = Layout.dense((*batch, ceil_divide(n, width) * width * depth)).strides[:-1]
         if batch:
             buffer = Buffer(self._dtype, batch[0] * strides[0])
@@ -219,17 +218,16 @@ class Product:
             *_batch_extents(self._batch),
             *(stride for strides in batch_strides for stride in strides),
         ]
-        lanes = self._target.lanes(self._dtype)
         kernel = MatmulKernel(
             self._dtype,
             self._rows,
-            *_tiles(self._n, self.vectors, lanes),
+            *_tiles(self._n, self.vectors, self._lanes),
             len(self._batch),
             len(a.rows.shape),
             len(a.depth.shape),
             prefetches=self._streams_b and b.depth_stride == self._width,
         )
-        work = product((*self._batch, self._m, ceil_divide(self._n, lanes), self._k + 8)) * 16
+        work = 16 * product((*self._batch, self._m, ceil_divide(self._n, self._lanes), self._k + 8))
         return [
             Task(kernel, arguments, [way.axis for way in ways], work, (), preparations, chunks),
             *after,

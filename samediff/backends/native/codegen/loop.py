@@ -128,7 +128,7 @@ class _Emitter:
         return scalars.apply(REDUCERS[output.reduction], [a, b], self._accumulator(output))
 
     def emit(self) -> str:
-        function, neutrals = self.function, [*map(self._neutral, self.in_registers)]
+        function = self.function
         if self.column_outputs:
             with (
                 function.nest(self.extents[:-2], self.strides) as offsets,
@@ -138,7 +138,7 @@ class _Emitter:
         else:
             with function.nest(self.extents[:-1], self.strides) as offsets:
                 self._point_at(offsets)
-                totals = self._row(self._vector, neutrals)
+                totals = self._row(self._vector, [*map(self._neutral, self.in_registers)])
                 for output, total in zip(self.in_registers, totals, strict=True):
                     self._store_total(output, total)
         return function.finish()
