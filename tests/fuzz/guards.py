@@ -73,7 +73,7 @@ class _Plan(MemoryPlan):
 
     def __init__(self, lifetimes, edge):
         super().__init__(lifetimes)
-        self.lifetimes, self.edge = lifetimes, edge
+        self.edge = edge
 
     def _choose(self, lifetime, free):
         return super()._choose(lifetime, [])
@@ -88,18 +88,19 @@ class _Plan(MemoryPlan):
 
 
 class _Arena(arena.Arena):
+    """Each stage has its own stretch of a lane's room, as their guards lie differently."""
+
     def bind(self, values, start):
-        size = super().bind(values, start)
-        self.guards = list(self._plan.guards)
-        rooms = self._plan.lifetimes[len(self._plan.lifetimes) - len(self._scratch) :]
-        for room, (plan, lane_bytes) in zip(rooms, self._scratch, strict=True):
-            first, length = (
-                sizes.evaluate(n, values) for n in (self._plan.offset(room), room.size)
-            )
-            for lane in range(first, first + length, values[lane_bytes]):
-                self.guards += [lane + guard for guard in plan.guards]
-        self.size = size
-        return size
+        super().bind(values, start)
+        room, in_a_room = 0, []
+        for plan, _ in self._scratch:
+            room = plan.bind(values, room)
+            in_a_room += plan.guards
+        values[self._room_bytes], first = room, values[self._rooms]
+        lanes = max((values[count] for _, count in self._scratch), default=0)
+        in_rooms = [first + lane * room + guard for lane in range(lanes) for guard in in_a_room]
+        self.guards, self.size = [*self._plan.guards, *in_rooms], first + lanes * room
+        return self.size
 
 
 def _new_arena(table, size, guards=None):
