@@ -224,3 +224,14 @@ def test_pooling_by_taps(seed):
         results.append(sd.compile([x], [y, *sd.gradients(y, x, weights)])(value))
     for found, expected in zip(results[1], results[0], strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_vector_of_bools_is_stored_no_wider_than_it_is(dtype):
+    """LLVM leaves the upper bits set in a mask that was made from an integer."""
+    sd, value = SameDiff("native"), normal(8, 34, dtype=dtype)
+    x = sd.placeholder("x", value.shape, dtype)
+    formulas = [sd.all(x, axis=0), x > 0, sd.math.sin(x), sd.math.log1p(abs(x))]
+    everywhere, is_positive, *_ = sd.compile([x], formulas)(value)
+    assert everywhere.all()
+    np.testing.assert_array_equal(is_positive, value > 0)

@@ -240,6 +240,7 @@ class Function:
 
     def first_lanes(self, lanes: int, count: Value) -> Value:
         """A mask of the first `count` lanes. The count may be anything."""
+        # Bits from an integer would be quicker, but LLVM widens those without clearing the rest.
         clamped = count.intrinsic("smin", lanes).intrinsic("smax", 0).cast("trunc", "i32")
         return self.vector("i32", range(lanes)) < clamped
 

@@ -24,7 +24,7 @@ SHORT_PACES = (-1, 0, 1, 2, 3, 4)
 """At these, a vector's elements lie close enough together to be moved as one and shuffled."""
 
 MOST_LANES = 64
-"""A mask has to fit in an integer."""
+"""A check reads its mask as one integer."""
 
 _LINES_AHEAD = 8
 _BAND_ROWS = 8  # More would be more streams than the prefetchers follow.
@@ -168,20 +168,13 @@ class _Emitter:
         masks_all = self.kernel.is_ragged and self.target.has_cheap_masks
         has_tail = self.kernel.is_ragged and not masks_all
         with function.loop(0, length - (lanes - 1) if has_tail else length, lanes, totals) as loop:
-            mask = self._mask_from_bits(length - loop.index) if masks_all else None
+            mask = function.first_lanes(lanes, length - loop.index) if masks_all else None
             loop.carried = each(loop.index, mask, loop.carried)
         if not has_tail:
             return loop.carried
         with function.when(loop.index < length, *loop.carried) as ends:
             ends[:] = each(loop.index, function.first_lanes(lanes, length - loop.index), ends)
         return ends
-
-    def _mask_from_bits(self, count: Value) -> Value:
-        """Of the first lanes, one or more. Integer arithmetic leaves the vector units free."""
-        lanes = self.kernel.lanes
-        bits = count.like(-1).binary("lshr", count.like(64) - count.intrinsic("smin", 64))
-        bits = bits.cast("trunc", f"i{lanes}") if lanes < 64 else bits
-        return self.function.emit(Type("i1", lanes), f"bitcast {bits} to {Type('i1', lanes)}")
 
     def _vector(self, position: Value, mask: Value | None, totals: list[Value]) -> list[Value]:
         """One vector's worth of the row. All loads precede all stores, so it can work in place."""
