@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from samediff import SameDiffError
+from samediff import OutOfMemoryError, SameDiffError
 from tests.fuzz import guards, runs, steps
 from tests.fuzz.comparing import require_agreement, with_tiles_if_finite, without_rewrites
 from tests.fuzz.control_steps import control
@@ -62,6 +62,9 @@ def check(seed, backend, longest=8):
         )
     if run_with_fixed_sizes and p.chance():
         found["numpy with fixed sizes"] = run_with_fixed_sizes(expected)
+    on_numpy = [expected, *(found[what] for what in found if what.startswith("numpy"))]
+    if any(isinstance(outcome, OutOfMemoryError) for each in on_numpy for outcome in each):
+        return "too large for NumPy"  # It holds each intermediate tensor whole.
     took_noise = [
         require_agreement(f"{use} on {what}", outcomes, expected, lambda: run("numpy"))
         for what, outcomes in found.items()
