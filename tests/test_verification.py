@@ -7,6 +7,7 @@ from samediff import SameDiff, SameDiffError, ShapeError, ops
 from samediff.backends.native.builder import TaskBuilder
 from samediff.compiler.contracts import CONTRACTS
 from samediff.graph.dtypes import LIST
+from samediff.graph.sizes import open_size
 from samediff.graph.subgraph import Subgraph
 from samediff.graph.types import TensorType
 
@@ -65,6 +66,12 @@ def test_an_unsound_node_is_refused(cpu_sd, op_name, arrays, attributes):
     result = unchecked(cpu_sd, op_name, list(feeds), **attributes)
     with pytest.raises(SameDiffError, match=f"in '{op_name}' = "):
         result.eval(feeds)
+
+
+def test_a_size_that_no_feed_gives_is_refused(cpu_sd):
+    stray = unchecked(cpu_sd, "sizes", [], TensorType(INDICES.dtype, ()), value=open_size())
+    with pytest.raises(ShapeError, match="sizes that follow from the feeds in sizes"):
+        (stray * 2).eval()
 
 
 def test_counting_in_floats_is_refused(cpu_sd):

@@ -59,6 +59,7 @@ def verify(
     facts: Facts, op: AnyOp, inputs: Sequence[SDVariable], attributes: Mapping[str, Any]
 ) -> Requirement | None:
     """Raise unless the node is sound for the feeds at hand. Other feeds must meet the result."""
+    _require_bound(facts, op, tuple(attributes.values()))
     if not op.is_built_in:
         return None
     _verify_form(op, tuple(variable.dtype for variable in inputs), tuple(attributes))
@@ -69,6 +70,11 @@ def verify(
     if op in (cond_op, while_op, scan_rows):
         _verify_control(op, **arguments)
     return _verify_shapes(facts, op, arguments) if op in CONTRACTS else None
+
+
+def _require_bound(facts: Facts, op: AnyOp, arguments: tuple[Any, ...]) -> None:
+    if not all(map(facts.is_bound, sizes.nested_expressions(arguments))):
+        raise ShapeError(f"expected sizes that follow from the feeds in {op.op_name}")
 
 
 @functools.cache
@@ -143,9 +149,7 @@ def _verify_shapes(facts: Facts, op: AnyOp, arguments: Mapping[str, Any]) -> Req
         return value.sizes if isinstance(value, SDVariable) else value
 
     requirement = Requirement(CONTRACTS[op], tuple((k, plain(v)) for k, v in arguments.items()))
-    expressions = list(sizes.nested_expressions(requirement.arguments))
-    if not all(map(facts.is_bound, expressions)):
-        raise ShapeError(f"expected sizes that follow from the feeds in {op.op_name}")
+    _require_bound(facts, op, requirement.arguments)
     if len(arguments.get("shape", ())) > MOST_AXES:
         raise ShapeError(f"expected {MOST_AXES} axes at most, got {len(arguments['shape'])}")
     if not requirement.holds(facts.values):
@@ -157,7 +161,7 @@ def _verify_shapes(facts: Facts, op: AnyOp, arguments: Mapping[str, Any]) -> Req
         for own, wanted in zip(arguments["x"].sizes[::-1], arguments["shape"][::-1], strict=False):
             if own != 1 and not facts.equal(own, wanted):
                 facts.equal(own, 1)
-    return requirement if expressions else None
+    return requirement if [*sizes.nested_expressions(requirement.arguments)] else None
 
 
 def require_alike(facts: Facts, a: SDVariable, b: SDVariable) -> None:
