@@ -17,6 +17,8 @@ _CATALOGUE = sorted(
     | {n for n, r in RECORDS.items() if r.declare}
 )
 _ELEMENTWISE = [name for name in _CATALOGUE if ops.by_name(name).is_elementwise]
+# Far below zero, rounding alone decides whether a computed value lands on one of their poles.
+_WITH_MANY_POLES = {"lgamma", "digamma", "polygamma"}
 
 
 def is_float(probe):
@@ -58,9 +60,11 @@ def recorded(p, names=_CATALOGUE):
         return p.given(np.resize(array, shape).astype(p.dtypes[0] if is_real else array.dtype))
 
     positions, which = [*map(operand, arrays)], p.between(0, 11)
+    mirrored = set(positions) - set(p.inputs) if name in _WITH_MANY_POLES else ()
 
     def step(f, v):
-        results = apply(f, name, *with_arrays(case, [v[i] for i in positions]))
+        values = [abs(v[i]) if i in mirrored else v[i] for i in positions]
+        results = apply(f, name, *with_arrays(case, values))
         if not results or results[which % len(results)].type.element:
             raise Unfit
         return results[which % len(results)]
