@@ -16,6 +16,8 @@ from samediff.autodiff.gradients import is_structural_zero
 from samediff.backends.primitive_step import PrimitiveStep
 from samediff.compiler import lowering, rewrites
 from samediff.graph.dtypes import FLOATS, HALVES
+from samediff.ops.elementwise.arithmetic import power
+from samediff.ops.elementwise.logic import where
 from samediff.ops.primitives import winograd
 
 TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 2e-3, "bfloat16": 2e-2}
@@ -30,6 +32,7 @@ def without_rewrites(run, backend, expected):
     """The outcomes of plans that are not simplified, but for what is meant to show.
 
     Dropping structural zeros keeps NaN away. Folding finds a bad constant that no result needs.
+    An operand that a constant condition or exponent discards is not computed, so it cannot fail.
     """
     simplify, fold = rewrites.simplify, lowering.LoweredGraph._fold
     fails = any(isinstance(outcome, Exception) for outcome in expected)
@@ -37,17 +40,25 @@ def without_rewrites(run, backend, expected):
     def drop_zeros(op, inputs, *rest):
         return simplify(op, inputs, *rest) if any(map(is_structural_zero, inputs)) else None
 
+    def drop_operands(op, *rest):
+        return (simplify if op in (where, power) else drop_zeros)(op, *rest)
+
     def nothing(*_):
         return None
 
-    for stand_in in (nothing, drop_zeros):
+    def run_with(stand_in):
         with (
             mock.patch.object(rewrites, "simplify", stand_in),
             mock.patch.object(lowering.LoweredGraph, "_fold", fold if fails else nothing),
         ):
-            outcomes = run(backend)
-        if not any(np.isnan(a).any() for o in outcomes if isinstance(o, list) for a in o):
-            break
+            return run(backend)
+
+    outcomes = run_with(nothing)
+    if any(np.isnan(a).any() for o in outcomes if isinstance(o, list) for a in o):
+        outcomes = run_with(drop_zeros)
+    pairs = zip(outcomes, expected, strict=True)
+    if any(isinstance(found, Exception) and isinstance(other, list) for found, other in pairs):
+        outcomes = run_with(drop_operands)
     return outcomes
 
 
