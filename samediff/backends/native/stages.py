@@ -8,7 +8,7 @@ meet only between stages.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -21,6 +21,7 @@ from samediff.graph.node import Node
 from samediff.graph.sizes import Size, typical
 
 _MANY_BYTES = 256 * 1024
+_MOST_WORK_LOST = 1 / 8
 
 
 @attrs.frozen
@@ -42,16 +43,28 @@ class Stage:
     members: list[Placed] = attrs.Factory(list)
 
     @property
-    def _axes(self) -> list[Axis]:
-        return [member.task.axes[member.cut] for member in self.members if member.cut is not None]
+    def _cuts(self) -> list[tuple[Task, Axis]]:
+        return [(m.task, m.task.axes[m.cut]) for m in self.members if m.cut is not None]
 
     @property
     def granule(self) -> int:
-        return math.lcm(*(axis.granule for axis in self._axes))
+        return math.lcm(*(axis.granule for _, axis in self._cuts))
 
     @property
     def least_block(self) -> int:
-        return max((axis.least_block for axis in self._axes), default=1)
+        """A minor task may get less than it asks for, or it would push the others out of cache.
+
+        At worst it then takes as long for a block as for the one that it wanted.
+        """
+        work: Counter[int] = Counter()
+        for task, axis in self._cuts:
+            work[max(axis.least_block, 1)] += typical(task.work)
+
+        def is_enough(block: int) -> bool:
+            lost = sum(each * max(wanted / block - 1, 0) for wanted, each in work.items())
+            return lost <= _MOST_WORK_LOST * work.total()
+
+        return min(filter(is_enough, work), default=1)
 
 
 @attrs.frozen
