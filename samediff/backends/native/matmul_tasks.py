@@ -112,7 +112,7 @@ class Product:
         if self._batch:
             return "batch"
         a = self._a
-        if a.depth.strides[-1] != 1:
+        if a.depth.strides[-1] != 1 or (a.is_transposed and a.images):
             # With a transposed A it is a weight's gradient, whose k counts the examples. Cut along
             # them, it joins the stage that made its operands; cut along m, that of its updater.
             is_very_long = a.images is not None or typical(k) >= 8 * max(typical(m), typical(n))
@@ -226,6 +226,7 @@ class Product:
             len(a.rows.shape),
             len(a.depth.shape),
             prefetches=self._streams_b and b.depth_stride == self._width,
+            prefetches_rows=cut == "k" and self._bytes(a.buffer.size) > 4 * _CACHED_BYTES,
         )
         work = 16 * product((*self._batch, self._m, ceil_divide(self._n, self._lanes), self._k + 8))
         return [

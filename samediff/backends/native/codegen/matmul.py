@@ -37,7 +37,8 @@ class MatmulKernel:
     The rows of A, and its depth, may each run over several levels with strides of their own. So
     A can be the patches of an image, where they lie. B comes in panels that are one `tile` wide,
     and whose rows are contiguous. With `prefetches` a panel is dense, and the next is fetched
-    early. The `last_tile` serves a panel that is narrower than the others, if it fits.
+    early. With `prefetches_rows` A is transposed, and the rows of the next tiles are fetched early.
+    The `last_tile` serves a panel that is narrower than the others, if it fits.
 
     Arguments: m, n, k, whether to add; A and its first row; for its rows and for its depth, the
     extents of all levels but the outermost, and the strides; B, its stride along k and that of its
@@ -52,6 +53,7 @@ class MatmulKernel:
     row_levels: int = 1
     depth_levels: int = 1
     prefetches: bool = False
+    prefetches_rows: bool = False
 
     def emit(self, target: Target) -> str:
         return _MatmulEmitter(self, target).emit()
@@ -185,6 +187,8 @@ class _MatmulEmitter:
                 ahead = ahead.at("i8", pace)
             loop.carried = [along + self.a_depth.strides[0], b_row.at(element, self.b_depth), ahead]
             along = along if self.a_depth.table is None else self.a_depth.offset(loop.index)
+            if self.kernel.prefetches_rows:
+                a_rows[0].at(element, along).at("i8", LINE_BYTES).prefetch()
             for a_row in a_rows:
                 left = a_row.at(element, along).load(Type(element)).splat(vector.lanes)
                 loop.carried += [left.fma(factor, sums.pop(0)) for factor in right]
