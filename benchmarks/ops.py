@@ -61,8 +61,8 @@ def calls(name: str, case: Case, side: int) -> Iterator[tuple[str, Call, Call]]:
     }
     if not moving:
         return
-    seeds = {i: normal(*y.shape, seed=99) for i, y in moving.items()}
-    fed = [sd.placeholder(f"seed{i}", seed.shape) for i, seed in seeds.items()]
+    seeds = {i: normal(*y.shape, seed=99).astype(ys[i].dtype) for i, y in moving.items()}
+    fed = [sd.placeholder(f"seed{i}", seed.shape, seed.dtype) for i, seed in seeds.items()]
     # One pass backwards for all results, as the peer makes.
     first, *others = (sd.sum(ys[i] * seed) for i, seed in zip(seeds, fed, strict=True))
     slopes = sd.gradients(sum(others, first), [xs[j] for j in free])
