@@ -1,6 +1,7 @@
 """Products that read patches in place, and work on constants that is done once."""
 
 import gc
+import re
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from tests.support import assert_close, normal
         ((1, 3, 31, 23), (17, 3, 3, 3), 1),  # More rows than a block has.
         ((3, 40, 9, 8), (70, 40, 3, 3), 1),  # More depth.
         ((2, 5, 12, 11), (16, 5, 4, 1), 2),
+        ((7, 1, 13, 12), (18, 1, 3, 3), 1),  # Neighbouring patches lie side by side.
         ((5, 90, 3, 3), (200, 90, 3, 3), 1),  # Weights that the threads share out.
     ],
 )
@@ -109,6 +111,25 @@ def test_images_stay_channels_last_between_convolutions(side, kernels):
     for _ in range(2):
         assert_close(ours.fit_batch(feeds), plain.fit_batch(feeds), 1e-10)
     assert_close(ours["first"].value, plain["first"].value, 1e-10)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_few_images_at_a_time_go_through_all_products(channels):
+    sd, feeds = SameDiff("native", seed=0), {"x": normal(64, channels, 28, 28)}
+    x = sd.placeholder("x", (None, channels, 28, 28))
+    h = sd.cnn.conv2d(x, sd.var("kernel", shape=(32, channels, 3, 3)), padding=1)
+    logits = sd.nn.linear(sd.mean(sd.nn.relu(h), (2, 3)), sd.var("head", shape=(10, 32)))
+    sd.set_loss_variables(sd.mean(logits * logits))
+    sd.training_config = TrainingConfig(Sgd(0.1))
+    stages = str(sd.explain(feeds, training=True)).split("stage: ")
+    (stage,) = (stage for stage in stages if "matmul" in stage)
+    assert re.match("64 rows in blocks of [1-4],", stage)
+
+
+def test_a_long_transposed_operand():
+    sd, a, b = SameDiff("native", dtype="float64"), normal(5003, 77), normal(5003, 21)
+    left, right = sd.placeholder("a", a.shape), sd.placeholder("b", b.shape)
+    assert_close((sd.transpose(left) @ right).eval({left: a, right: b}), a.T @ b, 1e-10)
 
 
 def test_constant_weights_are_packed_once_for_all_plans(kernels):
